@@ -1,0 +1,1 @@
+"""Ad click prediction with FTRL-Proximal, from raw logs to the auction."""

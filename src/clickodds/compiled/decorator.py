@@ -1,0 +1,56 @@
+"""The one way that Python becomes machine code here."""
+
+import hashlib
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core.caching import FunctionCache
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_PACKAGE = Path(__file__).parents[1]
+_IMPORT = re.compile(rb"^from clickodds\.([\w.]+) import", re.MULTILINE)
+
+# Without Numba's runtime, arrays carry no reference counts, so handing them to a helper is free.
+# The price is that compiled code cannot allocate: callers pass in every output and scratch array.
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls. It runs without the GIL and is cached on disk."""
+    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    with suppress(RuntimeError):  # no cache folder is writable, so each process compiles
+        dispatcher._cache = _SourceCache(function)
+    return cast(Function, dispatcher)
+
+
+def helper(function: Function) -> Function:
+    """Compile a function that only compiled code calls, and inline it there."""
+    return cast(Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+class _SourceCache(FunctionCache):  # type: ignore[misc]
+    """Numba's cache, made stale by a change to any imported source and not only to the kernel's own file."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file._source_stamp = _digest(Path(function.__code__.co_filename))
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # The base class first loads the whole compiler, which finished machine code does not need.
+        return self._load_overload(signature, context)
+
+
+@cache
+def _digest(path: Path) -> str:
+    source = path.read_bytes()
+    digest = hashlib.sha256(source)
+    for module in _IMPORT.findall(source):
+        stem = _PACKAGE.joinpath(*module.decode().split("."))
+        digest.update(_digest(stem / "__init__.py" if stem.is_dir() else stem.with_suffix(".py")).encode())
+    return digest.hexdigest()

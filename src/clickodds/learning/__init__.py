@@ -1,0 +1,1 @@
+"""Keys to state rows, and the update rules."""

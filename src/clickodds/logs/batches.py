@@ -1,0 +1,70 @@
+"""What a log is cut into.
+
+Places are counted in lines: the physical lines of a text file, or the rows of anything else.
+A batch counts from its own first line, since chunks are decoded in parallel.
+"""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from clickodds.compiled import Bytes, Ints
+
+Dialect: TypeAlias = Literal["vw", "libsvm", "libffm"]
+
+PADDING = 64  # readable bytes that follow a `TextBatch`'s text, for wide loads
+
+
+class Reject(NamedTuple):
+    """A row that cannot be used."""
+
+    line: int
+    cause: str  # free of the row's own text, so that causes can be counted
+    text: str  # the row, or the cell at fault
+    clicks: float = 1.0  # a label that cannot be read counts as a click
+
+
+@dataclass(frozen=True)
+class TableBatch:
+    """Rows as Arrow columns. Cells from text files are `binary`, valid UTF-8, exactly as written."""
+
+    table: pa.RecordBatch
+    header: tuple[str, ...]  # every column that the source has here, decoded or not
+    line_count: int  # lines covered, with headers, blank lines and rejected rows
+    lines: Ints  # the line on which each row starts, from 0
+    rejects: list[Reject] = field(default_factory=list)
+    decimal_comma: bool = False  # numbers in text cells may be written as 1,5
+    open_ended: bool = False  # JSON Lines: a column that is absent is missing, not an error
+
+    def between(self, first: int, end: int) -> "TableBatch":
+        """The lines from `first` up to `end`, as a batch that counts from `first`."""
+        low, high = np.searchsorted(self.lines, [first, end])
+        rejects = [bad._replace(line=bad.line - first) for bad in self.rejects if first <= bad.line < end]
+        return TableBatch(
+            self.table.slice(low, high - low),
+            self.header,
+            end - first,
+            self.lines[low:high] - first,
+            rejects,
+            self.decimal_comma,
+            self.open_ended,
+        )
+
+
+@dataclass(frozen=True)
+class TextBatch:
+    """Whole lines of VW, LIBSVM or libffm text, with no BOM. The last line ends in a newline too."""
+
+    padded: Bytes  # writable; the text, then at least PADDING bytes of anything
+    size: int
+    dialect: Dialect
+
+    def between(self, first: int, end: int) -> "TextBatch":
+        """The lines from `first` up to `end`."""
+        starts = np.append(0, np.flatnonzero(self.padded[: self.size] == ord("\n")) + 1)
+        return TextBatch(self.padded[starts[first] :], int(starts[end] - starts[first]), self.dialect)
+
+
+Batch: TypeAlias = TableBatch | TextBatch
