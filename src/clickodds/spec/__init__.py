@@ -1,1 +1,26 @@
-"""What a model is."""
+"""What a model is: columns, crosses, learner and variants. Typed, checked, and TOML both ways."""
+
+from clickodds.spec.checks import check_change
+from clickodds.spec.layout import INTERCEPT, Layout, cross_name, find_column, select_columns
+from clickodds.spec.settings import CONTROL, ENSEMBLE, RATES, Kind, Spec, Variant, parse_size
+from clickodds.spec.toml import SpecSource, as_tree, read_spec, write_spec
+
+__all__ = [
+    "CONTROL",
+    "ENSEMBLE",
+    "INTERCEPT",
+    "RATES",
+    "Kind",
+    "Layout",
+    "Spec",
+    "SpecSource",
+    "Variant",
+    "as_tree",
+    "check_change",
+    "cross_name",
+    "find_column",
+    "parse_size",
+    "read_spec",
+    "select_columns",
+    "write_spec",
+]

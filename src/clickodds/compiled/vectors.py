@@ -1,0 +1,264 @@
+"""Portable SIMD for kernels: LLVM vectors that take Python's operators.
+
+A scalar beside a vector is converted to the vector's type and used in every lane, so a formula
+reads as it does for one number. Lane counts must be constants. Nothing here checks bounds.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from llvmlite import ir
+from numba import types
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+from clickodds.compiled.memory import call_llvm
+
+Vector: TypeAlias = Any
+
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
+
+
+class _VectorType(types.Type):  # type: ignore[misc]
+    def __init__(self, dtype: Any, count: int) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(f"Vector({dtype}, {count})")
+
+    @property
+    def real(self) -> bool:
+        return isinstance(self.dtype, types.Float)
+
+    @property
+    def suffix(self) -> str:
+        """How LLVM names this type in an intrinsic."""
+        return f"v{self.count}{'f' if self.real else 'i'}{self.dtype.bitwidth}"
+
+
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, vector: _VectorType) -> None:
+        item = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(item, vector.count))
+
+
+register_model(_VectorType)(_VectorModel)
+
+
+def _widen(context: Any, builder: Any, value: Any, given: Any, vector: _VectorType) -> Any:
+    if isinstance(given, _VectorType):
+        return value
+    blank = ir.Constant(context.get_value_type(vector), ir.Undefined)
+    first = builder.insert_element(blank, context.cast(builder, value, given, vector.dtype), _I32(0))
+    return builder.shuffle_vector(first, blank, ir.Constant(ir.VectorType(_I32, vector.count), None))
+
+
+def _common(*operands: Any) -> _VectorType | None:
+    vectors = {operand for operand in operands if isinstance(operand, _VectorType)}
+    return vectors.pop() if len(vectors) == 1 else None
+
+
+def _define(function: Any, emit: Callable[..., Any], *, compares: bool = False) -> None:
+    """Give a two-argument function its meaning for vectors."""
+
+    def result_type(left: Any, right: Any) -> Any:
+        vector = _common(left, right)
+        return _VectorType(types.boolean, vector.count) if vector and compares else vector
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector: Any = _common(*signature.args)
+        pairs = zip(arguments, signature.args, strict=True)
+        return emit(builder, vector, *(_widen(context, builder, *pair, vector) for pair in pairs))
+
+    type_callable(function)(lambda context: result_type)
+    for scalar in (types.Integer, types.Float):
+        lower_builtin(function, _VectorType, scalar)(build)
+        lower_builtin(function, scalar, _VectorType)(build)
+    lower_builtin(function, _VectorType, _VectorType)(build)
+
+
+def _instruction(for_reals: str, for_integers: str) -> Callable[..., Any]:
+    return lambda builder, vector, a, b: getattr(builder, for_reals if vector.real else for_integers)(a, b)
+
+
+def _comparison(sign: str) -> Callable[..., Any]:
+    def emit(builder: Any, vector: _VectorType, left: Any, right: Any) -> Any:
+        if vector.real:
+            return builder.fcmp_ordered(sign, left, right)
+        return (builder.icmp_signed if vector.dtype.signed else builder.icmp_unsigned)(sign, left, right)
+
+    return emit
+
+
+def _choice(sign: str) -> Callable[..., Any]:
+    return lambda builder, vector, a, b: builder.select(_comparison(sign)(builder, vector, a, b), a, b)
+
+
+_define(operator.add, _instruction("fadd", "add"))
+_define(operator.sub, _instruction("fsub", "sub"))
+_define(operator.mul, _instruction("fmul", "mul"))
+_define(operator.truediv, _instruction("fdiv", ""))
+_define(operator.and_, _instruction("", "and_"))
+_define(operator.or_, _instruction("", "or_"))
+_define(operator.xor, _instruction("", "xor"))
+_define(operator.rshift, _instruction("", "lshr"))
+_define(operator.eq, _comparison("=="), compares=True)
+_define(operator.ne, _comparison("!="), compares=True)
+_define(operator.lt, _comparison("<"), compares=True)
+_define(operator.le, _comparison("<="), compares=True)
+_define(operator.gt, _comparison(">"), compares=True)
+
+
+def minimum(left: Vector, right: Vector) -> Vector:
+    """The lesser in each lane."""
+
+
+def maximum(left: Vector, right: Vector) -> Vector:
+    """The greater in each lane."""
+
+
+_define(minimum, _choice("<"))
+_define(maximum, _choice(">"))
+
+
+def _operation(result_type: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
+    """Make an intrinsic from the code that emits it and a rule, of the same arguments, for its type."""
+
+    def define(emit: Callable[..., Any]) -> Any:
+        def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return emit(context, builder, signature, *arguments)
+
+        def declare(*arguments: Any) -> None: ...
+
+        declare.__name__, declare.__doc__ = emit.__name__, emit.__doc__
+        type_callable(declare)(lambda context: result_type)
+        lower_builtin(declare, types.VarArg(types.Any))(build)
+        return declare
+
+    return define
+
+
+def _shaped(dtype: Any, count: Any) -> _VectorType | None:
+    return _VectorType(dtype.dtype, count.literal_value) if isinstance(count, types.Literal) else None
+
+
+def _pointer(context: Any, builder: Any, address: Any, to: Any) -> Any:
+    return builder.inttoptr(address, context.get_value_type(to).as_pointer())
+
+
+@_operation(lambda dtype, count, value: _shaped(dtype, count))
+def fill(context: Any, builder: Any, signature: Any, dtype: Any, count: Any, value: Any) -> Any:
+    """`count` lanes of one value."""
+    return _widen(context, builder, value, signature.args[2], signature.return_type)
+
+
+@_operation(lambda dtype, count: _shaped(dtype, count))
+def lane_numbers(context: Any, builder: Any, signature: Any, dtype: Any, count: Any) -> Any:
+    """0, 1, 2, ..."""
+    return ir.Constant(
+        context.get_value_type(signature.return_type), list(range(signature.return_type.count))
+    )
+
+
+@_operation(lambda dtype, count, address: _shaped(dtype, count))
+def load(context: Any, builder: Any, signature: Any, dtype: Any, count: Any, address: Any) -> Any:
+    return builder.load(_pointer(context, builder, address, signature.return_type), align=1)
+
+
+@_operation(lambda address, vector: types.none)
+def store(context: Any, builder: Any, signature: Any, address: Any, vector: Any) -> Any:
+    builder.store(vector, builder.inttoptr(address, vector.type.as_pointer()), align=1)
+    return context.get_dummy_value()
+
+
+@_operation(lambda dtype, address, mask: _VectorType(dtype.dtype, mask.count))
+def load_where(context: Any, builder: Any, signature: Any, dtype: Any, address: Any, mask: Any) -> Any:
+    """Read only the lanes in `mask`. The others are 0."""
+    vector = signature.return_type
+    zeros = ir.Constant(context.get_value_type(vector), None)
+    pointer = _pointer(context, builder, address, vector)
+    return call_llvm(
+        builder, f"llvm.masked.load.{vector.suffix}.p0", zeros.type, pointer, _I32(1), mask, zeros
+    )
+
+
+@_operation(lambda address, vector, mask: types.none)
+def store_where(context: Any, builder: Any, signature: Any, address: Any, vector: Any, mask: Any) -> Any:
+    """Write only the lanes in `mask`."""
+    name = f"llvm.masked.store.{signature.args[1].suffix}.p0"
+    pointer = builder.inttoptr(address, vector.type.as_pointer())
+    call_llvm(builder, name, ir.VoidType(), vector, pointer, _I32(1), mask)
+    return context.get_dummy_value()
+
+
+def _scattered(builder: Any, base: Any, offsets: Any, vector: Any) -> list[Any]:
+    # Lane by lane: the hardware's own gather and scatter are slower on most processors.
+    table = builder.inttoptr(offsets, _I64.as_pointer())
+    places = [builder.add(base, builder.load(builder.gep(table, [_I32(i)]))) for i in range(vector.count)]
+    return [builder.inttoptr(place, vector.element.as_pointer()) for place in places]
+
+
+@_operation(lambda dtype, count, base, offsets: _shaped(dtype, count))
+def gather(
+    context: Any, builder: Any, signature: Any, dtype: Any, count: Any, base: Any, offsets: Any
+) -> Any:
+    """Read each lane from `base` plus its own offset. `offsets` is the address of as many int64."""
+    vector = ir.Constant(context.get_value_type(signature.return_type), ir.Undefined)
+    for lane, pointer in enumerate(_scattered(builder, base, offsets, vector.type)):
+        vector = builder.insert_element(vector, builder.load(pointer, align=1), _I32(lane))
+    return vector
+
+
+@_operation(lambda base, offsets, vector: types.none)
+def scatter(context: Any, builder: Any, signature: Any, base: Any, offsets: Any, vector: Any) -> Any:
+    """The reverse of `gather`."""
+    for lane, pointer in enumerate(_scattered(builder, base, offsets, vector.type)):
+        builder.store(builder.extract_element(vector, _I32(lane)), pointer, align=1)
+    return context.get_dummy_value()
+
+
+@_operation(lambda dtype, vector: _VectorType(dtype.dtype, vector.count))
+def convert(context: Any, builder: Any, signature: Any, dtype: Any, vector: Any) -> Any:
+    """Each lane as another type. Reals become integers by truncation."""
+    source, target = signature.args[1], signature.return_type
+    wider = target.dtype.bitwidth > source.dtype.bitwidth
+    if source == target:
+        return vector
+    if source.real:
+        cast = "fptosi" if not target.real else "fpext" if wider else "fptrunc"
+    elif target.real:
+        cast = "sitofp" if source.dtype.signed else "uitofp"
+    else:
+        cast = "trunc" if not wider else "sext" if source.dtype.signed else "zext"
+    return getattr(builder, cast)(vector, context.get_value_type(target))
+
+
+@_operation(lambda mask, chosen, otherwise: _common(chosen, otherwise))
+def where(context: Any, builder: Any, signature: Any, mask: Any, *values: Any) -> Any:
+    pairs = zip(values, signature.args[1:], strict=True)
+    return builder.select(mask, *(_widen(context, builder, *pair, signature.return_type) for pair in pairs))
+
+
+@_operation(lambda mask: types.uint64)
+def bit_mask(context: Any, builder: Any, signature: Any, mask: Any) -> Any:
+    """A comparison's lanes as the bits of a word, the first lane lowest."""
+    return builder.zext(builder.bitcast(mask, ir.IntType(mask.type.count)), _I64)
+
+
+@_operation(lambda vector: vector.dtype)
+def total(context: Any, builder: Any, signature: Any, vector: Any) -> Any:
+    """The sum of real lanes, folded in halves: one fixed order, and so one result."""
+    while (half := vector.type.count // 2) > 0:
+        picks = [ir.VectorType(_I32, half)(list(range(start, start + half))) for start in (0, half)]
+        vector = builder.fadd(*(builder.shuffle_vector(vector, vector, pick) for pick in picks))
+    return builder.extract_element(vector, _I32(0))
+
+
+def _each_lane(name: str) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, vector: Any) -> Any:
+        return call_llvm(builder, f"llvm.{name}.{signature.return_type.suffix}", vector.type, vector)
+
+    return _operation(lambda vector: vector)(emit)
+
+
+sqrt = _each_lane("sqrt")
+floor = _each_lane("floor")
+absolute = _each_lane("fabs")

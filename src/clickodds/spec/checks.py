@@ -1,0 +1,83 @@
+"""What is wrong with a spec although each setting is valid alone."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from clickodds.errors import SpecError
+from clickodds.spec.settings import CONTROL, ENSEMBLE, RATES, Spec, parse_size
+
+MAX_VARIANTS = 1024
+_SMALLEST_LIMIT = 65_536
+
+# What may change when a model goes on learning. The rest would change the meaning of its state.
+_MAY_CHANGE = {
+    *("features", "crosses", "cross_only", "ignore", "infer", "time_formats", "assume", "columns"),
+    *("error_budget", "catalogue", "platform", "problem", "memory.limit", "calibration.method"),
+    *(f"learner.{name}" for name in RATES),
+}
+
+
+def check(spec: Spec) -> Spec:
+    if problem := next(_problems(spec), None):
+        raise SpecError(problem)
+    return spec
+
+
+def _problems(spec: Spec) -> Iterator[str]:
+    memory, trials, rule = spec.memory, spec.trials, spec.learner.rule
+    for name in (CONTROL, ENSEMBLE):
+        if name in spec.variants:
+            yield f"The name {name!r} is taken: give that variant another."
+    if len(spec.variants) > MAX_VARIANTS:
+        yield f"{len(spec.variants):,} variants are more than the limit of {MAX_VARIANTS:,}."
+    if spec.label in spec.features:
+        yield f"The label {spec.label!r} cannot also be a feature: the model would only read the answer."
+    if any(not 1 <= len(slicing) <= 2 for slicing in spec.slicings):
+        yield "Each entry of slices is a column or a pair of columns."
+    if memory.limit is not None and (parse_size(memory.limit) or 0) < _SMALLEST_LIMIT:
+        yield f'memory.limit must be a size of 66kB or more, such as "2GB", not {memory.limit!r}.'
+
+    for key, default in (("weights", "float"), ("rates", "gradients"), ("sharing", "exact")):
+        if rule != "ftrl" and (value := getattr(memory, key)) != default:
+            yield f'memory.{key} = "{value}" is built on the state of FTRL, not on that of "{rule}".'
+    if memory.rates == "counts" and "value" in spec.features.values():
+        yield 'memory.rates = "counts" assumes indicator features, so it cannot learn a "value" column.'
+    if memory.sharing == "single-value":
+        if memory.weights != "float" or memory.rates != "gradients":
+            yield "The single value structure has one coefficient for all variants: it takes no other codec."
+        for name, variant in spec.variants.items():
+            if any(getattr(variant, rate) is not None for rate in RATES):
+                yield f"Variant {name!r} sets a rate or penalty, but single-value variants share those."
+
+    if trials.bagging or any(variant.drop or variant.crosses for variant in spec.variants.values()):
+        if trials.hash_bits:
+            yield "trials.hash_bits folds columns together, so variants cannot differ in their columns."
+        if trials.normalize:
+            yield "trials.normalize scales a row by all its features, so variants cannot differ in those."
+
+
+def check_change(old: Spec, new: Spec) -> None:
+    """Refuse, by name, a change that a model which has learned cannot take."""
+    before, after = _flatten(old), _flatten(new)
+    for key in before:
+        if before[key] != after[key] and key not in _MAY_CHANGE:
+            raise SpecError(
+                f"{key} cannot change from {before[key]!r} to {after[key]!r} once a model has learned. "
+                "Rates, penalties, features and crosses can; for the rest, start a new run."
+            )
+    for column, kind in new.features.items():
+        if old.features.get(column, kind) != kind:
+            raise SpecError(
+                f"features.{column} cannot change from {old.features[column]} to {kind} once learned."
+            )
+
+
+def _flatten(spec: Spec) -> dict[str, object]:
+    flat: dict[str, object] = {}
+    for key, value in msgspec.structs.asdict(spec).items():
+        if isinstance(value, msgspec.Struct):
+            flat |= {f"{key}.{inner}": setting for inner, setting in msgspec.structs.asdict(value).items()}
+        else:
+            flat[key] = value
+    return flat | {"variants": list(spec.variants)}

@@ -1,0 +1,113 @@
+"""Specs from TOML files, keywords and KEY=VALUE settings, and back to TOML."""
+
+import os
+import re
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, Literal, TypeAlias, get_args, get_origin, get_type_hints
+
+import msgspec
+import tomli_w
+
+from clickodds.errors import SpecError, suggest
+from clickodds.spec.checks import check
+from clickodds.spec.settings import Spec
+
+SpecSource: TypeAlias = Spec | Mapping[str, Any] | str | os.PathLike[str] | None
+
+_BY_COLUMN = ("features", "assume", "time_formats")  # their keys are column names, which may hold dots
+_REMOVE = "none"
+
+
+def read_spec(source: SpecSource = None, settings: Iterable[str] = (), **keys: Any) -> Spec:
+    """A checked spec from `source`, with top-level `keys` replaced and then KEY=VALUE `settings` applied.
+
+    >>> read_spec(None, ["learner.l1=2"], label="click").learner.l1
+    2.0
+    """
+    tree = as_tree(source) | _plain({key: value for key, value in keys.items() if value is not None})
+    for setting in settings:
+        _apply(tree, setting)
+    _check_names(tree, Spec, "")
+    try:
+        return check(msgspec.convert(tree, Spec))
+    except msgspec.ValidationError as error:
+        problem, _, place = str(error).partition(" - at `$.")
+        raise SpecError(f"{place.rstrip('`') or 'The spec'}: {problem.replace('`', '')}.") from None
+
+
+def write_spec(spec: Spec) -> str:
+    return tomli_w.dumps(as_tree(spec))
+
+
+def as_tree(source: SpecSource) -> dict[str, Any]:
+    """The keys that a spec sets, as nested dicts."""
+    if source is None or isinstance(source, Spec | Mapping):
+        return _plain(source or {})
+    try:
+        return tomllib.loads(Path(source).read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise SpecError(f"Cannot read the spec {source}: {error.strerror}.") from None
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise SpecError(f"{source} is not TOML in UTF-8: {error}.") from None
+
+
+def _plain(value: Any) -> dict[str, Any]:
+    def unwrap(scalar: Any) -> Any:
+        return scalar.tolist() if hasattr(scalar, "tolist") else str(scalar)
+
+    tree: dict[str, Any] = msgspec.to_builtins(value, enc_hook=unwrap)
+    return tree
+
+
+def _apply(tree: dict[str, Any], setting: str) -> None:
+    key, equals, text = (part.strip() for part in setting.partition("="))
+    if not equals or not key:
+        raise SpecError(f"A setting is KEY=VALUE, such as learner.l1=2, not {setting!r}.")
+    try:
+        value = tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        value = text
+        if re.fullmatch(r"-?\.\d+", text):
+            value = float(text)
+    *tables, name = key.split(".", 1 if key.partition(".")[0] in _BY_COLUMN else -1)
+    if tables == ["features"] and not tree.get("features"):
+        tree.setdefault("infer", True)  # this corrects one guess, and does not end the guessing
+    if tables == ["features"] and value == _REMOVE:
+        tree.get("features", {}).pop(name, None)
+        tree["ignore"] = [*tree.get("ignore", ()), name]
+        return
+    for table in tables:
+        tree = tree.setdefault(table, {})
+        if not isinstance(tree, dict):
+            raise SpecError(f"{key}: {table} is a single setting, not a table.")
+    tree[name.strip('"')] = value
+
+
+def _check_names(value: Any, expected: Any, place: str) -> None:
+    """Name an unknown key or choice with the nearest known one, which msgspec's own message lacks."""
+    if get_origin(expected) is Literal and value not in get_args(expected):
+        raise SpecError(f"{place} cannot be {value!r}.{suggest(str(value), get_args(expected))}")
+    if not isinstance(value, dict):
+        return
+    if get_origin(expected) is dict:
+        known = dict.fromkeys(value, get_args(expected)[1])
+    elif isinstance(expected, type) and issubclass(expected, msgspec.Struct):
+        hints = get_type_hints(expected)
+        known = {name: hints[name] for name in expected.__struct_fields__}
+    else:
+        return
+    for name, inner in value.items():
+        path = f"{place}.{name}".lstrip(".")
+        if name not in known:
+            raise SpecError(f"Unknown key {path!r}.{suggest(name, [*known, *_nested_keys(name, place)])}")
+        _check_names(inner, known[name], path)
+
+
+def _nested_keys(name: str, place: str) -> list[str]:
+    """For a key given at the top that belongs in a table, its whole name."""
+    tables = {} if place else msgspec.structs.asdict(Spec())
+    return [
+        f"{key}.{name}" for key, table in tables.items() if name in getattr(table, "__struct_fields__", ())
+    ]
