@@ -1,0 +1,181 @@
+"""Sums for each value of a slicing, in a fixed number of slots."""
+
+import numpy as np
+
+from clickodds.compiled import Array, Floats, Keys, aligned_zeros, helper, kernel
+from clickodds.compiled.memory import Word, address_of
+from clickodds.compiled.sums import add_eight, add_two
+from clickodds.evaluation.terms import (
+    GOLDEN,
+    GROUPS,
+    OCTAVES,
+    PREDICTED,
+    WEIGHT,
+    Terms,
+    model_terms,
+    term_count,
+)
+
+MOST_VALUES = 256
+POOL = 0  # the slot of the rows whose value has none
+
+_INDEX_BITS = 12
+_PLACES = 1 << _INDEX_BITS
+_MARGIN = 2.0  # how much larger a value must be to take a slot, so that equals do not keep trading places
+_HOLDER = np.dtype([("key", np.uint64), ("size", np.float64), ("since", np.int64), ("late", np.int64)])
+_CANDIDATE = np.dtype([("key", np.uint64), ("votes", np.float64)])
+
+
+class Tally:
+    """The first values to appear get the slots, and the rest are pooled.
+
+    Pooled rows vote by weight in small majority elections (Boyer and Moore). A winner that outgrows the
+    smallest holder takes its slot, and that holder's sums join the pool. All of this happens row by row, so
+    it does not depend on the batches.
+    """
+
+    def __init__(self, models: int, fineness: int, most_values: int = MOST_VALUES) -> None:
+        slots = most_values + 1
+        self.sums = _zeros(slots, GROUPS, term_count(models))
+        self.scores = _zeros(slots, models, OCTAVES << fineness, 2)  # weight and clicks in each bin
+        self.holders = np.zeros(slots, _HOLDER)
+        self.index = np.zeros(_PLACES, np.uint16)  # open addressing, from a key to its slot
+        self.candidates = np.zeros(_PLACES, _CANDIDATE)
+        self.used = 1
+        self.bar = 0.0  # a candidate with no more votes than this cannot win a slot
+
+    def add(self, keys: Keys, terms: Terms, start: int = 0, *, pooling: bool = True) -> int:
+        """Add the rows from `start`, and say where that ended: early if, with no `pooling`, slots ran out."""
+        row, self.used, self.bar = _add(
+            keys, start, *terms, self.sums, self.scores, self.holders, self.index, self.candidates,
+            self.used, self.bar, pooling,
+        )  # fmt: skip
+        return row
+
+    def rekey(self, keys: Keys) -> None:
+        """Give each slot after the pool a new key, and merge those that then share one."""
+        merged, targets = np.unique(keys, return_inverse=True)
+        for counts in (self.sums, self.scores):
+            old = counts[1 : self.used].copy()
+            counts[1 : self.used] = 0
+            for target, part in zip(targets, old, strict=True):
+                counts[1 + target] += part
+        self.used = 1 + len(merged)
+        self.holders[:] = 0
+        self.holders["key"][1 : self.used] = merged
+        _reindex(self.index, self.holders, self.used)
+
+    def copy_slots(self, other: "Tally") -> None:
+        """Take from a tally with as many slots in use all that does not depend on the models."""
+        self.holders[:], self.index[:], self.candidates[:] = other.holders, other.index, other.candidates
+        self.sums[: self.used, :, :PREDICTED] = other.sums[: self.used, :, :PREDICTED]
+
+    def copy_model(self, model: int, other: "Tally", source: int) -> None:
+        self.sums[: self.used, :, model_terms(model)] = other.sums[: self.used, :, model_terms(source)]
+        self.scores[: self.used, model] = other.scores[: self.used, source]
+
+    def arrays(self) -> dict[str, Array]:
+        """Views of all that there is to save, beside `used` and `bar`."""
+        by_slot = {"sums": self.sums, "scores": self.scores, "holders": self.holders}
+        held = {name: array[: self.used] for name, array in by_slot.items()}
+        return held | {"index": self.index, "candidates": self.candidates}
+
+
+def _zeros(*shape: int) -> Floats:
+    return aligned_zeros(int(np.prod(shape)), np.float64).reshape(shape)
+
+
+@helper
+def _home(key: Word) -> Word:
+    return key * GOLDEN >> np.uint64(64 - _INDEX_BITS)
+
+
+@helper
+def _place_of(index: Array, holders: Array, key: Word) -> Word:
+    place = _home(key)
+    while index[place] != POOL and holders[index[place]].key != key:
+        place = (place + np.uint64(1)) & np.uint64(_PLACES - 1)
+    return place
+
+
+@kernel
+def _reindex(index: Array, holders: Array, used: int) -> None:
+    for place in range(_PLACES):
+        index[place] = POOL
+    for slot in range(1, used):
+        index[_place_of(index, holders, holders[slot].key)] = slot
+
+
+@helper
+def _smallest(holders: Array) -> int:
+    smallest = 1
+    for slot in range(2, len(holders)):
+        if holders[slot].size < holders[smallest].size:
+            smallest = slot
+    return smallest
+
+
+@helper
+def _pour(counts: Floats, slot: int) -> None:
+    """Empty a slot into the pool."""
+    flat, size = counts.flat, counts.size // len(counts)
+    for at in range(size):
+        flat[POOL * size + at] += flat[slot * size + at]
+        flat[slot * size + at] = 0.0
+
+
+@helper
+def _add_bins(scores: Floats, slot: int, bins: Array, row: int, term: int) -> None:
+    """Add the weight and clicks at the address `term` to each model's bin."""
+    histogram = address_of(scores) + slot * scores.strides[0]
+    for model in range(bins.shape[1]):
+        add_two(histogram + model * scores.strides[1] + 16 * np.int64(bins[row, model]), term)
+
+
+@kernel
+def add_by_group(values: Floats, groups: Array, bins: Array, scores: Floats) -> None:
+    """Count the scores of all rows in a histogram for each group and model."""
+    for row in range(len(groups)):
+        _add_bins(scores, int(groups[row]), bins, row, address_of(values) + row * values.strides[0])
+
+
+@kernel
+def _add(
+    keys: Keys, start: int, first: int, values: Floats, groups: Array, bins: Array,
+    sums: Floats, scores: Floats, holders: Array, index: Array, candidates: Array,
+    used: int, bar: float, pooling: bool,
+) -> tuple[int, int, float]:  # fmt: skip
+    row_bytes = values.strides[0]
+    for row in range(start, len(keys)):
+        key, weight = keys[row], values[row, WEIGHT]
+        place = _place_of(index, holders, key)
+        slot = int(index[place])
+        if slot == POOL:
+            if used < len(holders):
+                slot = used
+                index[place], holders[slot].key, holders[slot].since = slot, key, first + row
+                used += 1
+            elif not pooling:
+                return row, used, bar
+            else:
+                candidate = candidates[_home(key)]
+                votes = candidate.votes + (weight if candidate.key == key else -weight)
+                candidate.key, candidate.votes = (key if votes < 0.0 else candidate.key), abs(votes)
+                if candidate.votes > bar and candidate.key == key:
+                    smallest = _smallest(holders)
+                    bar = _MARGIN * holders[smallest].size
+                    if candidate.votes > bar:
+                        slot, holder = smallest, holders[smallest]
+                        _pour(sums, slot)
+                        _pour(scores, slot)
+                        holder.key, holder.since, holder.late = key, first + row, 1
+                        holder.size, candidate.votes = candidate.votes - weight, 0.0
+                        _reindex(index, holders, used)
+
+        holders[slot].size += weight
+        term = address_of(values) + row * row_bytes
+        total = address_of(sums) + (slot * GROUPS + np.int64(groups[row])) * row_bytes
+        for offset in range(0, row_bytes, 64):
+            add_eight(total + offset, term + offset)
+        _add_bins(scores, slot, bins, row, term)
+    return len(keys), used, bar
