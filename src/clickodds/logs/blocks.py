@@ -1,0 +1,133 @@
+"""Cutting text into blocks of whole rows."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+
+from clickodds.compiled import Bytes, empty
+from clickodds.errors import InputError
+from clickodds.logs.batches import PADDING, Batch, Dialect, TextBatch
+from clickodds.logs.locations import Location
+from clickodds.logs.sources import Wanted
+
+MAX_LINE_BYTES = 2**24
+NEWLINE = ord("\n")
+
+
+@dataclass(frozen=True)
+class Range:
+    """Bytes of a file, left for the decoding thread to read."""
+
+    location: Location
+    start: int
+    end: int
+
+    def __len__(self) -> int:
+        return self.end - self.start
+
+
+Block: TypeAlias = Range | bytes
+
+
+class TextFormat(Protocol):
+    block_bytes: int
+    context_bytes: int  # how much of the text before a cut `sure_end` is shown
+
+    def sure_end(self, text: bytes) -> int:
+        """Where a row certainly ends in text that starts anywhere, or 0."""
+
+    def last_end(self, text: bytes) -> int:
+        """Where the last whole row ends in text that starts with a row, or 0."""
+
+    def decode(self, block: Block, skipped: int, wanted: Wanted) -> Batch:
+        """`skipped` counts the lines of title and header that came just before the block."""
+
+
+class RowPerLine:
+    """The cutting of formats in which every newline ends a row."""
+
+    block_bytes = 2**21
+    context_bytes = 2**14
+
+    def last_end(self, text: bytes) -> int:
+        return text.rfind(b"\n") + 1
+
+    sure_end = last_end
+
+
+@dataclass
+class SparseText(RowPerLine):
+    """VW, LIBSVM and libffm, which are handed on unparsed."""
+
+    dialect: Dialect
+
+    def decode(self, block: Block, skipped: int, wanted: Wanted) -> TextBatch:
+        return TextBatch(*load(block), self.dialect)
+
+
+def load(block: Block, *, room: int = 1) -> tuple[Bytes, int]:
+    """A block's text and its size, ending in a newline, in an array that holds it `room` times, padded."""
+    size = len(block)
+    padded = empty(room * (size + 1 + PADDING), np.uint8)
+    if isinstance(block, Range):
+        handle: Any
+        with block.location.open() as handle:
+            handle.seek(block.start)
+            if handle.readinto(padded[:size]) != size:
+                raise InputError("the file shrank while it was being read.")
+    else:
+        padded[:size] = np.frombuffer(block, np.uint8)
+    if size == 0 or padded[size - 1] != NEWLINE:
+        padded[size] = NEWLINE
+        size += 1
+    return padded, size
+
+
+def cut_file(location: Location, handle: Any, start: int, form: TextFormat) -> Iterator[Range]:
+    """Ranges of a plain file. As a rule only the bytes just before each cut are read here."""
+
+    def read(start: int, end: int) -> bytes:
+        handle.seek(start)
+        return bytes(handle.read(end - start))
+
+    while start < location.size:
+        end = _next_cut(read, start, location.size, form)
+        yield Range(location, start, end)
+        start = end
+
+
+def cut_stream(pieces: Iterable[bytes], form: TextFormat) -> Iterator[bytes]:
+    """Blocks of a stream. Each piece's whole rows are handed on before the next piece is awaited."""
+    held, passed = b"", 0
+    for piece in pieces:
+        for at in range(0, len(piece), form.block_bytes):
+            held += piece[at : at + form.block_bytes]
+            if len(held) > MAX_LINE_BYTES and held.find(b"\n", 0, MAX_LINE_BYTES) < 0:
+                raise _too_long(passed)
+            tail = len(held) - form.context_bytes
+            sure = form.sure_end(held[tail:]) if tail > 0 else 0
+            if end := tail + sure if sure else form.last_end(held):
+                yield held[:end]
+                held, passed = held[end:], passed + end
+    if held:
+        yield held
+
+
+def _next_cut(read: Callable[[int, int], bytes], start: int, size: int, form: TextFormat) -> int:
+    length = form.block_bytes
+    tail = start + length - form.context_bytes
+    if start + length < size and tail > start and (sure := form.sure_end(read(tail, start + length))):
+        return tail + sure
+    while start + length < size:
+        if end := form.last_end(read(start, start + length)):
+            return start + end
+        if length == MAX_LINE_BYTES:
+            raise _too_long(start)
+        length = min(2 * length, MAX_LINE_BYTES)
+    return size
+
+
+def _too_long(start: int) -> InputError:
+    return InputError(f"the line at byte {start:,} is longer than the limit of {MAX_LINE_BYTES >> 20} MiB.")

@@ -1,0 +1,114 @@
+"""CSV and TSV."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from clickodds.compiled import Array, Bytes, Ints, empty
+from clickodds.logs.batches import PADDING, TableBatch
+from clickodds.logs.blocks import NEWLINE, Block, load
+from clickodds.logs.sources import Wanted
+from clickodds.logs.splitting import MAX_QUOTED_BYTES, UNCLOSED, find_cells, gather_cells
+from clickodds.logs.tables import NOT_UTF8, chosen, record_batch, reject
+
+
+class _Cells(NamedTuple):
+    text: Bytes
+    size: int
+    bounds: Array  # for each row, where its cells start, and where one more would
+    lines: Ints
+    faults: Ints
+    line_count: int
+    settled: int
+    tangled: bool
+
+
+@dataclass
+class Delimited:
+    """How one delimited file is laid out, and the reading of its blocks."""
+
+    delimiter: str
+    header: tuple[str, ...]
+    spare: int  # the separators that may trail a row
+    block_bytes: int
+    context_bytes = MAX_QUOTED_BYTES + 2**15
+
+    def sure_end(self, text: bytes) -> int:
+        """A row that crossed a newline would have started, with an open quote, not far before it."""
+        start, end = text.find(b"\n") + 1, text.rfind(b"\n") + 1
+        if end - start < MAX_QUOTED_BYTES or (b'"' in text and self._find(text[start:end]).tangled):
+            return 0
+        return end
+
+    def last_end(self, text: bytes) -> int:
+        end = text.rfind(b"\n") + 1
+        if not end or b'"' not in text:
+            return end
+        cells = self._find(text[:end])
+        return end - (cells.size - cells.settled)
+
+    def decode(self, block: Block, skipped: int, wanted: Wanted) -> TableBatch:
+        text, size, bounds, lines, faults, line_count, *_ = self._find(block)
+        lines += skipped
+        rejects = [
+            reject(skipped + line, self._cause(cells), text[start:end].tobytes())
+            for line, start, end, cells in faults.tolist()
+        ]
+        if not _is_utf8(text[:size]):
+            rows = [text[start : end - 1].tobytes() for start, end in bounds[:, [0, -1]].tolist()]
+            valid = np.array([row.decode(errors="ignore").encode() == row for row in rows], bool)
+            rejects += [reject(int(lines[at]), NOT_UTF8, rows[at]) for at in np.flatnonzero(~valid)]
+            bounds, lines = bounds[valid], lines[valid]
+        positions = chosen(self.header, wanted)
+        columns = zip((self.header[at] for at in positions), gather(text, bounds, positions), strict=True)
+        table = record_batch(columns, len(lines))
+        decimal_comma = self.delimiter == ";"
+        return TableBatch(table, self.header, skipped + line_count, lines, sorted(rejects), decimal_comma)
+
+    def _find(self, block: Block) -> _Cells:
+        text, size = load(block, room=2)
+        width = len(self.header)
+        newlines = int(np.count_nonzero(text[:size] == NEWLINE))
+        most_rows = min(newlines, size // width)
+        bounds = empty((most_rows + 1) * (width + 1) + self.spare + 64, np.int32)
+        lines, faults = empty(most_rows, np.int64), empty(4 * newlines, np.int64)
+        rows, fault_count, line_count, settled, tangled = find_cells(
+            text, size, size + PADDING, ord(self.delimiter), width, self.spare, bounds, lines, faults
+        )
+        bounds = bounds[: rows * (width + 1)].reshape(rows, width + 1)
+        faults = faults[: 4 * fault_count].reshape(-1, 4)
+        return _Cells(text, size, bounds, lines[:rows], faults, line_count, settled, tangled)
+
+    def _cause(self, cells: int) -> str:
+        if cells == UNCLOSED:
+            return "a quote is not closed"
+        return f"the row has {'more' if cells > len(self.header) else 'fewer'} than {len(self.header)} cells"
+
+
+def gather(text: Bytes, bounds: Array, positions: list[int]) -> list[pa.Array]:
+    """The cells at `positions` as binary columns."""
+    rows, columns = len(bounds), np.array(positions, np.int64)
+    # The sums overflow, but their differences are right.
+    sizes = np.diff(bounds.sum(axis=0, dtype=np.int32))[columns] - rows
+    places = np.append(0, np.cumsum(sizes + PADDING, dtype=np.int64))
+    data = empty(int(places[-1]), np.uint8)
+    offsets = empty(len(columns) * (rows + 1), np.int32).reshape(len(columns), rows + 1)
+    offsets[:, 0] = 0
+    gather_cells(text, bounds, columns, places, offsets, data)
+    return [
+        pa.Array.from_buffers(pa.binary(), rows, [None, pa.py_buffer(ends), pa.py_buffer(data[start:end])])
+        for ends, start, end in zip(offsets, places, places[1:], strict=False)
+    ]
+
+
+def _is_utf8(text: Bytes) -> bool:
+    if text.max(initial=0) < 128:
+        return True
+    ends = pa.py_buffer(np.array([0, len(text)], np.int32))
+    try:
+        pa.Array.from_buffers(pa.string(), 1, [None, ends, pa.py_buffer(text)]).validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True

@@ -1,0 +1,161 @@
+"""Working out a delimited file's delimiter, title and header from its first lines."""
+
+import csv
+import re
+from collections import Counter
+from contextlib import suppress
+from itertools import islice
+from typing import NamedTuple
+
+from clickodds.errors import InputError
+from clickodds.logs.delimited import Delimited
+from clickodds.logs.sources import ReadOptions
+from clickodds.logs.tables import NOT_UTF8, check_width, column_names, rows_per_batch
+
+SAMPLE_LINES = 50
+
+_DELIMITERS = "\t;,|\x01"
+_NUMBER = re.compile(r"[-+]?(\d[\d.,]*|\.\d+)([eE][-+]?\d{1,2})?")
+_POSITIONAL = re.compile(r"c\d+")
+
+
+class _Row(NamedTuple):
+    cells: list[str]  # trimmed
+    end: int  # the lines up to and including this row
+
+    @property
+    def filled(self) -> int:
+        """The count of cells without those that trail empty."""
+        count = len(self.cells)
+        while count and not self.cells[count - 1]:
+            count -= 1
+        return count
+
+
+def find_layout(lines: list[bytes], format: str | None, options: ReadOptions) -> tuple[Delimited, int]:
+    """The layout of a file that starts with `lines`, and how many of them are its title and header."""
+    texts = [line.decode(errors="surrogateescape") + "\n" for line in lines]
+    delimiter, rows = _split(texts, format, options)
+    found = _find_header(rows, options) if rows else None
+    if found is None:
+        written, skipped = _names_without_header(rows, options), 0
+    else:
+        header, rows = rows[found], rows[found + 1 :]
+        # An unnamed last column that holds nothing is only a trailing separator.
+        used = (row.filled for row in rows if len(row.cells) == len(header.cells))
+        written, skipped = header.cells[: max([header.filled, *used])], header.end
+        if re.search("[\udc80-\udcff]", "".join(written)):
+            raise InputError(f"on line {skipped}, {NOT_UTF8}.")
+    names = column_names(written)
+    # One stray separator may have shifted a row's cells, so extra ones pass only where they are the habit.
+    spare = max(_usual_width(rows) - len(names), 0)
+    line_bytes = sum(map(len, lines)) // max(len(lines), 1) + 1
+    block_bytes = min(max(line_bytes * rows_per_batch(len(names)), 2**19), 2**22)
+    return Delimited(delimiter, names, spare, block_bytes), skipped
+
+
+def _rows(texts: list[str], delimiter: str) -> list[_Row]:
+    """The rows that are not blank. Each starts on a line of its own if a quote leads nowhere."""
+    rows, line = [], 0
+    while line < len(texts):
+        cells, count = texts[line].split(delimiter), 1
+        if '"' in texts[line]:
+            with suppress(csv.Error):
+                rest = (re.sub(r'" +(?=[,;\t|\r\n])', '"', text) for text in islice(texts, line, None))
+                reader = csv.reader(rest, delimiter=delimiter, skipinitialspace=delimiter != " ", strict=True)
+                cells, count = next(reader), reader.line_num
+        line += count
+        if any(cells := list(map(str.strip, cells))):
+            rows.append(_Row(cells, line))
+    return rows
+
+
+def _usual_width(rows: list[_Row]) -> int:
+    """The commonest count of cells; of equals, the greatest."""
+    widths = Counter(len(row.cells) for row in rows)
+    return max(widths, key=lambda width: (widths[width], width), default=0)
+
+
+def _split(texts: list[str], format: str | None, options: ReadOptions) -> tuple[str, list[_Row]]:
+    """Choose the delimiter that shows the label, or else the one that gives the most even rows."""
+    sample = "".join(texts)
+    usual = "\t" if format == "tsv" else ","
+    present = [mark for mark in _DELIMITERS if mark in sample or mark == usual]
+    splits = {mark: _rows(texts, mark) for mark in options.delimiter or present}
+
+    def merit(mark: str) -> tuple[bool, float, int, bool]:
+        rows, width = splits[mark], _usual_width(splits[mark])
+        labelled = _row_with_label(rows, options)
+        # A file of one column splits evenly on anything, which says little.
+        even = sum(len(row.cells) == width for row in rows) / len(rows) if width > 1 else 0
+        if even and len(rows[0].cells) > 1:
+            even += 0.5
+        return labelled is not None and len(rows[labelled].cells) > 1, even, width, mark == usual
+
+    best = max(splits, key=merit) if len(splits) > 1 else next(iter(splits))
+    return best, splits[best]
+
+
+def _row_with_label(rows: list[_Row], options: ReadOptions) -> int | None:
+    """The first row that names the label. A title may be that word too, but not among other names."""
+    if not options.label or _POSITIONAL.fullmatch(options.label):
+        return None
+    label, width = options.label.strip().casefold(), _usual_width(rows)
+    for at, row in enumerate(rows):
+        if label in map(str.casefold, row.cells) and not _is_title(row, width):
+            return at
+    return None
+
+
+def _is_title(row: _Row, width: int) -> bool:
+    """Whether a row has too few words to be the header of `width` columns."""
+    return 2 * sum(map(bool, row.cells)) <= width and row.filled < width
+
+
+def _find_header(rows: list[_Row], options: ReadOptions) -> int | None:
+    width = _usual_width(rows)
+    first = next((at for at, row in enumerate(rows) if not _is_title(row, width)), 0)
+    if options.columns:
+        known = {name.casefold() for name in options.columns}
+        for at, row in enumerate(rows[: 1 if options.header is False else None]):
+            if 2 * len(known.intersection(map(str.casefold, row.cells))) > max(row.filled, width // 2):
+                return at
+    if options.header is False:
+        return None
+    if not options.columns and (labelled := _row_with_label(rows, options)) is not None:
+        return labelled
+    # A line of notes can be wordy and still be no header: the header is as wide as the rows under it.
+    fitting = (at for at in range(first, len(rows)) if len(rows[at].cells) == width)
+    candidate = next(fitting, first)
+    for at in (candidate, first):
+        if _names_columns(rows[at], rows[at + 1 :], strictly=bool(options.columns)):
+            return at
+    return first if options.header else None
+
+
+def _names_columns(row: _Row, below: list[_Row], *, strictly: bool) -> bool:
+    """Weigh the cells that are words over a column of numbers against those that look like data."""
+    if len(row.cells) > 2 and row.cells == [str(position) for position in range(len(row.cells))]:
+        return True  # how pandas writes columns that have no names
+    like_names = like_data = 0
+    others = [other.cells for other in below if other.cells != row.cells]
+    for at, cell in enumerate(row.cells):
+        column = [cells[at] for cells in others if at < len(cells) and cells[at]]
+        if _NUMBER.fullmatch(cell) or cell in column:
+            like_data += 1
+        elif cell and column and all(map(_NUMBER.fullmatch, column)):
+            like_names += 1
+    return like_names > like_data or not (like_data or strictly)
+
+
+def _names_without_header(rows: list[_Row], options: ReadOptions) -> list[str]:
+    width, names = _usual_width(rows), list(options.columns)
+    check_width(width)
+    if not names:
+        return [""] * max(width, 1)
+    if width == len(names) - 1 and options.label:
+        names = [name for name in names if name.casefold() != options.label.casefold()]
+    trailing = width > len(names) and all(row.filled <= len(names) for row in rows if len(row.cells) == width)
+    if rows and not trailing and all(len(row.cells) != len(names) for row in rows):
+        raise InputError(f"it has no header and {width} columns, but `columns` names {len(options.columns)}.")
+    return names

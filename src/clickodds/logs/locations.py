@@ -1,0 +1,128 @@
+"""Where files are: paths, folders, globs and object-store URIs."""
+
+import glob
+import hashlib
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from clickodds.errors import InputError
+
+_URI = re.compile(r"[a-zA-Z][\w+]+://")
+_WILDCARD = re.compile(r"[*?\[]")
+_NOT_DATA = re.compile(r"^[._]|^~\$|(~|\.(tmp|temp|part|partial|crc|swp|crdownload|inprogress)|_COPYING_)$")
+
+_SAMPLES, _SAMPLE_BYTES = 16, 2**16
+
+
+@dataclass(frozen=True)
+class Location:
+    """A file that can be read at any position."""
+
+    name: str  # as the user knows it
+    path: str
+    size: int
+    store: Any = None  # a PyArrow file system, unless the file is local
+
+    def open(self) -> BinaryIO:
+        handle: BinaryIO = self.store.open_input_file(self.path) if self.store else Path(self.path).open("rb")  # noqa: SIM115
+        return handle
+
+    def fingerprint(self) -> str:
+        """A digest of the size and of evenly spaced samples, which cover all of a small file."""
+        digest = hashlib.sha256(str(self.size).encode())
+        with self.open() as handle:
+            if self.size <= _SAMPLES * _SAMPLE_BYTES:
+                digest.update(handle.read(self.size))
+            else:
+                for sample in range(_SAMPLES):
+                    handle.seek((self.size - _SAMPLE_BYTES) * sample // (_SAMPLES - 1))
+                    digest.update(handle.read(_SAMPLE_BYTES))
+        return digest.hexdigest()[:32]
+
+
+def is_pipe(name: str) -> bool:
+    return name == "-" or Path(name).is_fifo() or Path(name).is_char_device()
+
+
+def locate(name: str) -> list[Location]:
+    """The files that a name stands for, with day2 before day10."""
+    found = sorted(_remote(name) if _URI.match(name) else _local(name), key=_natural)
+    if not found:
+        raise InputError("no log file is there.")
+    return found
+
+
+def _natural(location: Location) -> list[Any]:
+    parts = re.split(r"([0-9]+)", location.name)
+    return [[int(part) if at % 2 else part for at, part in enumerate(parts)], location.name]
+
+
+def _is_data(relative: str) -> bool:
+    return not any(map(_NOT_DATA.search, relative.split("/")))
+
+
+def _fixed_folder(pattern: str) -> str:
+    """The folders before a pattern's first wildcard, with their last slash."""
+    fixed = _WILDCARD.split(pattern, maxsplit=1)[0]
+    return fixed[: fixed.rfind("/") + 1]
+
+
+def _local(name: str) -> Iterator[Location]:
+    name = os.path.expanduser(name)  # noqa: PTH111 (Path would make "." of an empty name)
+    if not name:
+        return
+    if Path(name).exists():
+        matches = [name]
+    else:
+        start = len(_fixed_folder(name))
+        matches = [match for match in glob.glob(name, recursive=True) if _is_data(match[start:])]  # noqa: PTH207
+    for file in {file for match in matches for file in _files_under(Path(match))}:
+        yield Location(str(file), str(file.absolute()), file.stat().st_size)
+
+
+def _files_under(path: Path) -> Iterator[Path]:
+    if not path.is_dir():
+        yield path
+        return
+    for entry in path.iterdir():
+        if _is_data(entry.name) and not is_pipe(str(entry)):
+            yield from _files_under(entry)
+
+
+def _remote(uri: str) -> Iterator[Location]:
+    from pyarrow import fs
+
+    address, mark, query = uri.partition("?")
+    if "=" not in query:  # a wildcard, not the store's options
+        address, mark, query = uri, "", ""
+    root = _fixed_folder(address) if _WILDCARD.search(address) else address
+    store, path = fs.FileSystem.from_uri(root + mark + query)
+    path = path.rstrip("/")
+    pattern = address[len(root) :].split("/") if root != address else []
+    shown = without_secrets(root).rstrip("/")
+    if not pattern and (info := store.get_file_info(path)).is_file:
+        yield Location(shown, path, info.size, store)
+        return
+    for info in store.get_file_info(fs.FileSelector(path, allow_not_found=True, recursive=True)):
+        relative = info.path[len(path) + 1 :]
+        if info.is_file and _is_data(relative) and _matches(relative.split("/"), pattern):
+            yield Location(f"{shown}/{relative}", info.path, info.size, store)
+
+
+def _matches(parts: list[str], pattern: list[str]) -> bool:
+    """Whether a path, or a folder above it, fits a glob."""
+    if not any(pattern):
+        return True
+    if pattern[0] == "**":
+        return any(_matches(parts[skipped:], pattern[1:]) for skipped in range(len(parts)))
+    return bool(parts) and fnmatchcase(parts[0], pattern[0]) and _matches(parts[1:], pattern[1:])
+
+
+def without_secrets(name: str) -> str:
+    """A URI with no keys or options, since names go into messages and run folders."""
+    return re.sub(r"(?<=://)[^/]*:.*@|\?.*=.*", "", name) if _URI.match(name) else name

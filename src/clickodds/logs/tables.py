@@ -1,0 +1,72 @@
+"""What every reader of rows and columns shares: names, sizes and projection."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from clickodds.errors import InputError
+from clickodds.logs.batches import Reject, TableBatch
+from clickodds.logs.sources import Wanted
+
+MAX_COLUMNS = 20_000
+
+NOT_UTF8 = "the text is not UTF-8 (name its encoding with --encoding)"
+
+
+def reject(line: int, cause: str, row: bytes) -> Reject:
+    return Reject(line, cause, row.rstrip(b"\r").decode(errors="backslashreplace"))
+
+
+def check_width(columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise InputError(f"there are {columns:,} columns, and the limit is {MAX_COLUMNS:,}.")
+
+
+def column_names(written: Sequence[object]) -> tuple[str, ...]:
+    """Trim the names, and call an unnamed column by its position.
+
+    >>> column_names(["", " click "])
+    ('c1', 'click')
+    """
+    check_width(len(written))
+    names = tuple(str(name).strip() or f"c{position}" for position, name in enumerate(written, 1))
+    if len(set(names)) < len(names):
+        name, count = Counter(names).most_common(1)[0]
+        raise InputError(f"{count} columns are named {name!r}. Give each its own name.")
+    return names
+
+
+def rows_per_batch(columns: int) -> int:
+    """Enough rows to hide the cost of a batch, and few enough to stay in the processor's cache."""
+    return min(max(2**20 // max(columns, 1), 256), 2**15)
+
+
+def chosen(header: Sequence[str], wanted: Wanted) -> list[int]:
+    """The positions of the wanted columns."""
+    return [position for position, name in enumerate(header) if wanted is None or wanted(name)]
+
+
+def record_batch(columns: Iterable[tuple[str, pa.Array]], rows: int) -> pa.RecordBatch:
+    """A batch that has `rows` rows even when no column is wanted."""
+    if named := dict(columns):
+        return pa.RecordBatch.from_arrays(list(named.values()), list(named))
+    return pa.RecordBatch.from_arrays([pa.nulls(rows)], [""]).select([])
+
+
+def whole_rows(columns: Iterable[tuple[str, pa.Array]], rows: int, header: tuple[str, ...]) -> TableBatch:
+    """A batch from a source that has no lines, so that each row counts as one."""
+    return TableBatch(record_batch(columns, rows), header, rows, np.arange(rows))
+
+
+def single_array(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """A column in one piece, copied only if it was in several."""
+    if not isinstance(column, pa.ChunkedArray):
+        return column
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def project(table: pa.Table | pa.RecordBatch, header: tuple[str, ...], wanted: Wanted) -> TableBatch:
+    columns = ((header[at], single_array(table.column(at))) for at in chosen(header, wanted))
+    return whole_rows(columns, table.num_rows, header)

@@ -1,0 +1,133 @@
+"""Python's values to Arrow columns, for JSON Lines, lists of dicts and pandas object columns."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate, chain
+from numbers import Real
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from clickodds.errors import InputError
+from clickodds.logs.sources import Wanted
+from clickodds.logs.tables import chosen, column_names
+
+MAX_NESTING = 32
+TOO_DEEP = f"values are nested more than {MAX_NESTING} deep"
+
+_LISTS = (list, tuple, set, frozenset, np.ndarray)
+_MISSING = ("NoneType", "NAType", "NaTType")  # by name, since pandas may not be installed
+_PLAIN = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
+
+
+def too_deep(value: Any, levels: int = MAX_NESTING) -> bool:
+    if not isinstance(value, (Mapping, *_LISTS)):
+        return False
+    members = value.values() if isinstance(value, Mapping) else value
+    return levels == 0 or any(too_deep(member, levels - 1) for member in members)
+
+
+def columns_of(
+    rows: Sequence[Mapping[Any, Any]], wanted: Wanted
+) -> tuple[tuple[str, ...], list[tuple[str, pa.Array]]]:
+    """The name of every key in `rows`, and a column for each that is wanted."""
+    keys = list(dict.fromkeys(chain.from_iterable(rows)))
+    header = column_names(keys)
+    return header, [
+        (header[at], column_of([row.get(keys[at]) for row in rows])) for at in chosen(header, wanted)
+    ]
+
+
+def column_of(values: Sequence[Any]) -> pa.Array:
+    """A column of the values' own type. Mixed types and huge integers become text, as JSON spells them."""
+    types = set(map(type, values))
+    if len(plain := types - {type(None)}) == 1 and (arrow_type := _PLAIN.get(plain.pop())):
+        try:
+            return pa.array(values, arrow_type)
+        except OverflowError:
+            return _text(values)
+    values = [_plain(value) for value in values]
+    present = [value for value in values if value is not None]
+    # The commoner shape decides, so that one odd row does not change how the others are read.
+    collections = [value for value in present if isinstance(value, (Mapping, *_LISTS))]
+    if collections and 2 * len(collections) >= len(present):
+        return _maps(values) if any(isinstance(value, Mapping) for value in collections) else _lists(values)
+    types = set(map(type, present))
+    if types == {int, float} and all(abs(value) < 2**53 for value in present if type(value) is int):
+        return pa.array(values, pa.float64())
+    if len(types) <= 1 and not collections:
+        try:
+            return pa.array(values)
+        except (OverflowError, pa.ArrowException):
+            pass
+    return _text(values)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.number | np.bool_ | np.str_):
+        value = float(str(value)) if isinstance(value, np.floating) else value.item()
+    missing = type(value).__name__ in _MISSING or (isinstance(value, float) and math.isnan(value))
+    return None if missing else value
+
+
+def _spell(value: Any) -> str | None:
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, bytes):
+        return value.decode()
+    if isinstance(value, (Mapping, *_LISTS)):
+        if too_deep(value):
+            raise InputError(f"{TOO_DEEP}.")
+        return msgspec.json.encode(value, enc_hook=_encodable).decode()
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _encodable(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
+
+
+def _text(values: Sequence[Any]) -> pa.Array:
+    return pa.array(map(_spell, values), pa.string(), size=len(values))
+
+
+def _offsets(groups: list[Any], values: Sequence[Any]) -> tuple[pa.Array, pa.Array]:
+    ends = pa.array(accumulate(map(len, groups), initial=0), pa.int32())
+    return ends, pa.array([value is None for value in values], pa.bool_())
+
+
+def _members(value: Any) -> Any:
+    return () if value is None else value if isinstance(value, _LISTS) else (value,)
+
+
+def _lists(values: Sequence[Any]) -> pa.Array:
+    groups = [_members(value) for value in values]
+    items = list(chain.from_iterable(groups))
+    if any(issubclass(kind, (Mapping, *_LISTS)) for kind in set(map(type, items))):
+        items = [_spell(_plain(item)) for item in items]
+    offsets, missing = _offsets(groups, values)
+    return pa.ListArray.from_arrays(offsets, column_of(items), mask=missing)
+
+
+def _maps(values: Sequence[Any]) -> pa.Array:
+    groups = [list(_entries(value, "", MAX_NESTING)) for value in values]
+    names = pa.array([name for group in groups for name, _ in group], pa.string())
+    numbers = pa.array([number for group in groups for _, number in group], pa.float64())
+    offsets, missing = _offsets(groups, values)
+    return pa.MapArray.from_arrays(offsets, names, numbers, mask=missing)
+
+
+def _entries(value: Any, path: str, levels: int) -> Iterator[tuple[str, float]]:
+    """An object as features and their values. A member that is no number is the feature `name=text`."""
+    if isinstance(value, Mapping):
+        if levels == 0:
+            raise InputError(f"{TOO_DEEP}.")
+        for key, member in value.items():
+            yield from _entries(_plain(member), f"{path}.{key}" if path else str(key), levels - 1)
+    elif path and isinstance(value, Real) and not isinstance(value, bool):
+        yield path, float(str(value)) if isinstance(value, int) else float(value)  # too large is infinite
+    else:
+        for member in _members(value):
+            if (text := _spell(_plain(member))) is not None:
+                yield f"{path}={text}" if path else text, 1.0

@@ -1,0 +1,135 @@
+"""Writing batches to a file or to standard output."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from clickodds.errors import InputError
+from clickodds.files import replacing
+from clickodds.logs.sources import read_suffixes
+
+_GROUP_ROWS = 2**16  # Parquet row groups of this size can be read back in parallel, in little memory
+
+
+class Prepared(NamedTuple):
+    """A batch that is ready to be written."""
+
+    schema: pa.Schema
+    content: Any
+
+
+class Writer:
+    """Writes batches in order. `prepare` does the costly part, and any thread may call it."""
+
+    def __init__(self, sink: Any, format: str, codec: str | None) -> None:
+        self._sink, self._format, self._codec = sink, format, codec
+        self._schema: pa.Schema | None = None
+        self._columnar: Any = None
+        self._waiting: list[pa.RecordBatch] = []
+
+    def prepare(self, batch: pa.RecordBatch) -> Prepared:
+        from clickodds.logs import formatting
+
+        if self._format in ("parquet", "arrow"):
+            batch = formatting.readable(batch)
+            return Prepared(batch.schema, batch)
+        return Prepared(batch.schema, self._compressed(formatting.lines(batch, self._format)))
+
+    def write(self, batch: pa.RecordBatch | Prepared) -> None:
+        schema, content = batch if isinstance(batch, Prepared) else self.prepare(batch)
+        if self._schema is None:
+            self._begin(schema)
+        elif schema.names != self._schema.names and self._format != "jsonl":
+            raise InputError(f"The columns to write changed from {self._schema.names} to {schema.names}.")
+        if self._columnar is None:
+            self._sink.write(content)
+            self._sink.flush()
+            return
+        self._waiting.append(self._conformed(content))
+        if self._format == "arrow" or sum(map(len, self._waiting)) >= _GROUP_ROWS:
+            self._write_waiting()
+
+    def finish(self) -> None:
+        if self._schema is None:
+            self._begin(pa.schema([]))
+        if self._columnar is not None:
+            self._write_waiting()
+            self._columnar.close()
+        self._sink.flush()
+
+    def abandon(self) -> None:
+        """Let go of the sink after an error, or Arrow would write to it when it is collected."""
+        if self._columnar is not None:
+            with suppress(OSError, ValueError):
+                self._columnar.close()
+
+    def _begin(self, schema: pa.Schema) -> None:
+        self._schema = schema
+        if self._format == "parquet":
+            import pyarrow.parquet as pq
+
+            self._columnar = pq.ParquetWriter(self._sink, schema)
+        elif self._format == "arrow":
+            self._columnar = pa.ipc.new_file(self._sink, schema)
+        elif self._format != "jsonl" and schema.names:
+            names = pa.RecordBatch.from_arrays([pa.array([name]) for name in schema.names], schema.names)
+            self._sink.write(self.prepare(names).content)
+
+    def _compressed(self, text: Any) -> Any:
+        # Compressed pieces may simply follow each other, so each thread can make its own.
+        return pa.Codec(self._codec, 3).compress(text) if self._codec else text
+
+    def _conformed(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        assert self._schema is not None
+        columns = []
+        for field, column in zip(self._schema, batch.columns, strict=True):
+            try:
+                columns.append(column if column.type == field.type else column.cast(field.type))
+            except pa.ArrowException:
+                raise InputError(
+                    f"Column {field.name!r} began as {field.type} and goes on as {column.type}, but a "
+                    f"{self._format.title()} column has one type. Write CSV or JSON Lines instead."
+                ) from None
+        return pa.RecordBatch.from_arrays(columns, schema=self._schema)
+
+    def _write_waiting(self) -> None:
+        if self._waiting:
+            self._columnar.write_table(pa.Table.from_batches(self._waiting))
+            self._waiting.clear()
+
+
+@contextmanager
+def open_writer(path: Path | None) -> Iterator[Writer]:
+    """Write in the format that the suffix names, or else CSV. A file appears only once it is whole."""
+    format, codec = read_suffixes(path.name) if path else (None, None)
+    format = format or "csv"
+    if format in ("vw", "libsvm", "libffm") or (codec and format in ("parquet", "arrow")) or codec == "bz2":
+        raise InputError(
+            f"{path} cannot be written. Name it .parquet or .arrow; or .csv, .tsv or .jsonl, "
+            "to which .gz or .zst may be added."
+        )
+    with ExitStack() as stack:
+        writer = Writer(_open_sink(path, stack), format, codec)
+        try:
+            yield writer
+            writer.finish()
+        except BaseException:
+            writer.abandon()
+            raise
+
+
+def _open_sink(path: Path | None, stack: ExitStack) -> Any:
+    if path is None or str(path) in ("-", "/dev/stdout", "/dev/fd/1"):
+        sys.stdout.flush()
+        return sys.stdout.buffer
+    try:
+        if path.exists() and not path.is_file():  # a pipe or a device cannot be replaced
+            return stack.enter_context(path.open("wb"))
+        draft = stack.enter_context(replacing(path.resolve(), durable=False))
+        return stack.enter_context(draft.open("wb"))
+    except OSError as error:
+        raise InputError(f"{path} cannot be written: {error.strerror}.") from None
