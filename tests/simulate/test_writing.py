@@ -1,6 +1,7 @@
 import gzip
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 from sklearn.datasets import load_svmlight_file
@@ -56,3 +57,28 @@ def test_the_truth_never_becomes_a_feature(tmp_path):
     with pytest.raises(InputError, match="true_p"):
         simulate.write(simulate.criteo(5, truth=True), tmp_path / "log.vw")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("name", "read"),
+    [
+        ("log.csv.gz", pd.read_csv),
+        ("log.tsv", pd.read_table),
+        ("log.parquet", pd.read_parquet),
+        ("log.arrow", pd.read_feather),
+        ("log.jsonl", lambda path: pd.read_json(path, lines=True, precise_float=True)),
+    ],
+)
+@pytest.mark.parametrize("shape", [simulate.search_ads, simulate.criteo])
+def test_a_table_reads_back_as_it_was(tmp_path, name, read, shape):
+    simulate.write(shape(300, truth=True).read_all().to_batches(70), tmp_path / name)
+    found, expected = read(tmp_path / name), shape(300, truth=True).read_pandas()
+    if "time" in expected:
+        assert (pd.to_datetime(found.pop("time"), utc=True) == expected.pop("time")).all()
+    pd.testing.assert_frame_equal(found, expected, check_dtype=False, check_like=True)
+
+
+@pytest.mark.parametrize("name", ["log.vw", "log.csv"])
+def test_a_missing_folder_is_told_in_a_sentence(tmp_path, name):
+    with pytest.raises(InputError, match="cannot be written: No such file"):
+        simulate.write(simulate.criteo(5), tmp_path / "absent" / name)

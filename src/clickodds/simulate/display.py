@@ -7,16 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from clickodds.compiled import Array, Flags, Floats
-from clickodds.simulate.world import (
-    Block,
-    check_request,
-    generator,
-    intercept_for,
-    labelled,
-    scramble,
-    trait,
-    zipf,
-)
+from clickodds.simulate import world
+from clickodds.simulate.world import Block, scramble, trait, zipf
 
 _BLOCK_ROWS = 32_768
 _ZIPF_EXPONENT = 1.162
@@ -45,9 +37,9 @@ def criteo(
 
     The true log-odds are a sum of one effect for each cell. `truth` adds the probability as `true_p`.
     """
-    check_request(rows, seed, click_rate)
-    blocks = (_block(generator(seed, number)) for number in itertools.count())
-    return labelled(blocks, rows, seed, intercept_for(click_rate, _typical_margins()), truth)
+    world.check_request(rows, seed, click_rate)
+    blocks = (_block(world.generator(seed, number)) for number in itertools.count())
+    return world.labelled(blocks, rows, seed, world.intercept_for(click_rate, _typical_margins()), truth)
 
 
 @cache

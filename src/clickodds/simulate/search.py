@@ -11,17 +11,9 @@ import pyarrow as pa
 
 from clickodds.compiled import Floats, Ints
 from clickodds.errors import InputError
+from clickodds.simulate import world
 from clickodds.simulate.queries import COUNTRIES, DEVICES, TOPICS, Queries, draw_queries
-from clickodds.simulate.world import (
-    Block,
-    check_request,
-    generator,
-    intercept_for,
-    labelled,
-    scramble,
-    trait,
-    zipf,
-)
+from clickodds.simulate.world import Block, scramble, trait, zipf
 
 POSITION_EFFECTS = (0.0, -0.6, -1.0, -1.3, -1.5)
 """What positions 1 to 5 add to the log-odds, whatever ad is there."""
@@ -71,13 +63,13 @@ def search_ads(
     `click_rate` and `rows_per_hour` are means over many days. Each advertiser's log-odds swing by `drift`
     either way, over 2 to 14 days. A `start` with no zone is in UTC. `truth` adds the probability as `true_p`.
     """
-    check_request(rows, seed, click_rate)
+    world.check_request(rows, seed, click_rate)
     if not 0 <= drift <= 5:
         raise InputError(f"The drift must be from 0 to 5, not {drift}.")
     if not rows_per_hour >= 1:
         raise InputError(f"There must be at least one row an hour, not {rows_per_hour}.")
     blocks = _blocks(seed, start.replace(tzinfo=start.tzinfo or UTC).timestamp(), rows_per_hour, drift)
-    return labelled(blocks, rows, seed, intercept_for(click_rate, _typical_margins(drift)), truth)
+    return world.labelled(blocks, rows, seed, world.intercept_for(click_rate, _typical_margins(drift)), truth)
 
 
 @cache
@@ -88,7 +80,7 @@ def _typical_margins(drift: float) -> Floats:
 def _blocks(seed: int, start: float, rows_per_hour: float, drift: float) -> Iterator[Block]:
     rows_before = 0
     for number in itertools.count():
-        random = generator(seed, number)
+        random = world.generator(seed, number)
         queries = draw_queries(random, _BLOCK_REQUESTS)
         shown = _auctions(random, queries)
         request = shown.request

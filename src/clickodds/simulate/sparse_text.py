@@ -3,7 +3,7 @@
 Floats are real values, a time is its hour, and any other cell is a category. A missing cell is left out.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -37,13 +37,7 @@ def libffm_lines(batch: pa.RecordBatch) -> pa.Array:
     return _lines([_text(batch[LABEL]), *features])
 
 
-LINES_BY_SUFFIX: dict[str, Callable[[pa.RecordBatch], pa.Array]] = {
-    ".vw": vw_lines,
-    ".libsvm": libsvm_lines,
-    ".svm": libsvm_lines,
-    ".libffm": libffm_lines,
-    ".ffm": libffm_lines,
-}
+DIALECTS = {"vw": vw_lines, "libsvm": libsvm_lines, "libffm": libffm_lines}
 
 
 def _features(batch: pa.RecordBatch) -> Iterator[tuple[str, pa.Array]]:

@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from clickodds.errors import InputError
 from clickodds.files import replacing
-
-_CODECS = {".gz": "gzip", ".zst": "zstd"}
+from clickodds.logs import open_writer
+from clickodds.logs.sources import read_suffixes
 
 
 def write(batches: Iterable[pa.RecordBatch], path: str | Path) -> None:
@@ -16,19 +17,20 @@ def write(batches: Iterable[pa.RecordBatch], path: str | Path) -> None:
 
     Text may be compressed, as in `clicks.vw.gz` or `clicks.csv.zst`. The file appears only once it is whole.
     """
-    from clickodds.simulate.sparse_text import LINES_BY_SUFFIX
+    from clickodds.simulate.sparse_text import DIALECTS
 
     path = Path(path)
-    codec = _CODECS.get(path.suffix.lower())
-    as_lines = LINES_BY_SUFFIX.get(Path(path.stem if codec else path).suffix.lower())
-    if as_lines is None:
-        from clickodds.logs import open_writer  # type: ignore[attr-defined,unused-ignore]
-
+    format, codec = read_suffixes(path.name)
+    if format not in DIALECTS:
         with open_writer(path) as writer:
             for batch in batches:
                 writer.write(batch)
         return
-    with replacing(path, durable=False) as draft, pa.output_stream(draft, compression=codec) as stream:
-        for batch in batches:
-            _, offsets, text = as_lines(batch).buffers()
-            stream.write(text[: np.frombuffer(offsets, np.int32)[len(batch)]])
+    try:
+        with replacing(path, durable=False) as draft, draft.open("wb") as file:
+            for batch in batches:
+                _, offsets, text = DIALECTS[format](batch).buffers()
+                text = text[: np.frombuffer(offsets, np.int32)[len(batch)]]
+                file.write(pa.Codec(codec, 3).compress(text) if codec else text)
+    except OSError as error:
+        raise InputError(f"{path} cannot be written: {error.strerror}.") from None
