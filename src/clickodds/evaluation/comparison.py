@@ -11,7 +11,7 @@ from clickodds.evaluation.calibration_report import ReliabilityBin
 from clickodds.evaluation.intervals import critical_value, enough_data, influences, ratios, standard_error
 from clickodds.evaluation.segments import Label
 from clickodds.evaluation.summary import COMPARED, Change, Metrics, Outcome, Segment
-from clickodds.evaluation.terms import CLICKS, GROUPS, ROWS, WEIGHT
+from clickodds.evaluation.terms import CLICKS, GROUPS, ROWS, WEIGHT, model_terms
 
 _MOST_SCORE_BINS, _FEWEST_SCORE_BINS, _CLICKS_A_BIN = 20, 4, 40
 
@@ -47,7 +47,8 @@ def list_metrics(family: Family) -> list[list[float | None]]:
 def describe(family: Family, models: Sequence[str], whole: Family) -> list[Segment]:
     """Set each model against the first or, if it is alone, each segment against the whole."""
     enough = enough_data(family.sums)
-    joint = critical_value(int(enough.sum()))
+    # Thin segments count too: among many, some get enough clicks only by being luckier than predicted.
+    joint = critical_value(len(enough))
     metrics, influence = family.metrics(), family.influences()
     alone = len(models) == 1
     base, base_influence = (whole.metrics(), whole.influences()) if alone else (metrics, influence)
@@ -82,10 +83,10 @@ def describe(family: Family, models: Sequence[str], whole: Family) -> list[Segme
     ]
 
 
-def saved_influences(segments: Sequence[Segment]) -> dict[str, Floats]:
-    """The `influences` of one or more segments that have enough data, from their `group_sums`."""
+def saved_influences(segments: Sequence[Segment], models: int) -> dict[str, Floats]:
+    """The `influences` of segments that have enough data, from their `group_sums`."""
     sums = np.frombuffer(b"".join(segment.group_sums for segment in segments), "<f4")
-    return influences(sums.reshape(len(segments), GROUPS, -1).astype(np.float64))
+    return influences(sums.reshape(len(segments), GROUPS, model_terms(models).start).astype(np.float64))
 
 
 def score_bins(scores: Floats, counts: Floats) -> list[ReliabilityBin]:

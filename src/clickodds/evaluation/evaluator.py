@@ -14,7 +14,8 @@ from clickodds.evaluation.comparison import Family, describe, list_metrics, scor
 from clickodds.evaluation.ranking import ScoreHistogram, area_influence, areas
 from clickodds.evaluation.segments import Label, Slices, Timeline, plain
 from clickodds.evaluation.summary import Metrics, Summary
-from clickodds.evaluation.tally import Tally, add_by_group
+from clickodds.evaluation.summing import add_scores
+from clickodds.evaluation.tally import Tally
 from clickodds.features.examples import Rows
 
 _TERMS_AT_ONCE = 1 << 17  # they are read once for each slicing, so they should stay in the cache
@@ -56,7 +57,7 @@ class Evaluator:
         self._timeline = Timeline(timed, count, fineness)
         self._slices = [Slices(columns, count, fineness) for columns in self.slicings]
         self._histograms = [ScoreHistogram() for _ in self.models]
-        self._group_scores = np.zeros((terms.GROUPS, count, terms.OCTAVES << fineness, 2))
+        self._group_scores = np.zeros((terms.GROUPS, terms.OCTAVES << fineness, count, 2))
         self._scratch: tuple[Floats, Array, Array, Floats] | None = None
 
     def update(self, rows: Rows, p: Floats) -> None:
@@ -86,7 +87,7 @@ class Evaluator:
         terms.find_terms(label, weight, p, np.log(logs, out=logs), self._fineness, values, bins)
 
         found = terms.Terms(self.rows, values, groups, bins)
-        add_by_group(values, groups, bins, self._group_scores)
+        add_scores(values, bins, groups, 0, len(label), self._group_scores)
         self._timeline.add(None if rows.time is None else rows.time[part], found)
         for slices in self._slices:
             slices.add(rows, part, found)
@@ -99,7 +100,7 @@ class Evaluator:
             models = len(self.models)
             self._scratch = (
                 aligned_zeros(count * terms.term_count(models), np.float64).reshape(count, -1),
-                empty(count, np.uint8),
+                empty(count, np.uint16),
                 empty(count * models, np.uint16).reshape(count, -1),
                 empty(count * models, np.float64).reshape(count, -1),
             )
@@ -116,7 +117,7 @@ class Evaluator:
         return {name: Metrics(*fields) for name, fields in zip(self.models, listed, strict=True)}
 
     def summary(self) -> Summary:
-        influence = np.stack([area_influence(scores) for scores in self._group_scores.swapaxes(0, 1)])
+        influence = np.stack([area_influence(scores) for scores in np.moveaxis(self._group_scores, 2, 0)])
         whole = self._whole()._replace(auc_influence=influence[None])
         slices = self._family([(slices.tally, slices.labels()) for slices in self._slices])
         periods = self._family([(self._timeline.tally, self._timeline.labels(self.rows))])
@@ -202,7 +203,7 @@ class Evaluator:
             new.copy_slots(old)
         for at, (source, model) in enumerate(sources):
             gathered._histograms[at].table[:] = source._histograms[model].table
-            gathered._group_scores[:, at] = source._group_scores[:, model]
+            gathered._group_scores[:, :, at] = source._group_scores[:, :, model]
             for new, old in zip(gathered._tallies(), source._tallies(), strict=True):
                 new.copy_model(at, old, model)
         return gathered

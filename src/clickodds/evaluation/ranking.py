@@ -3,6 +3,7 @@
 import numpy as np
 
 from clickodds.compiled import Array, Floats, Ints, helper, kernel
+from clickodds.compiled.memory import address_of, prefetch
 from clickodds.evaluation.terms import CLICKS, GOLDEN, HALF, WEIGHT, score_code
 
 MOST_BINS = 1 << 14
@@ -39,7 +40,7 @@ class ScoreHistogram:
         return np.where(codes <= HALF, distance, 1 - distance), counts
 
     def auc(self) -> float:
-        return float(areas(self._sorted()[1], most_tied=np.inf))
+        return areas(self._sorted()[1][None, :, None], most_tied=np.inf).item()
 
     def _sorted(self) -> tuple[Ints, Floats]:
         held = np.flatnonzero(self.table["weight"])
@@ -62,9 +63,9 @@ class ScoreHistogram:
 
 
 def areas(counts: Floats, most_tied: float = _MOST_TIED) -> Floats:
-    """The AUC of each histogram in [..., bin, (weight, clicks)]. NaN with one class, or too many ties."""
-    out = np.empty(counts.shape[:-2])
-    _areas(np.ascontiguousarray(counts).reshape(out.size, *counts.shape[-2:]), most_tied, out.reshape(-1))
+    """[segment, model] AUC from [segment, bin, model, (weight, clicks)]. NaN with one class or many ties."""
+    out = np.empty((len(counts), counts.shape[2]))
+    _areas(np.ascontiguousarray(counts), most_tied, out)
     return out
 
 
@@ -78,7 +79,7 @@ def area_influence(counts: Floats) -> Floats:
         clicked, unclicked = clicked / clicked.sum(), unclicked / unclicked.sum()
         by_bin = clicked.sum(0), unclicked.sum(0)
         clicked_below, unclicked_below = (np.cumsum(share) - share / 2 for share in by_bin)
-        loss = 1 - areas(counts.sum(0))
+        loss = 1 - areas(counts.sum(0)[None, :, None]).item()
         moved = (clicked * (1 - unclicked_below - loss) + unclicked * (clicked_below - loss)).sum(1)
         influence: Floats = moved / loss
     return influence
@@ -99,6 +100,8 @@ def _count(
 ) -> tuple[int, int]:
     """Count rows from `start` until one needs a bin too many. Returns that row, and the bins in use."""
     for row in range(start, len(label)):
+        ahead = score_code(p[min(row + 24, len(label) - 1), model]) >> shift
+        prefetch(address_of(table) + (ahead & (_PLACES - 1)) * table.itemsize)
         code = score_code(p[row, model]) >> shift
         found = table[_place_of(table, code)]
         if found.weight == 0.0:
@@ -120,15 +123,15 @@ def _refill(table: Array, codes: Ints, counts: Floats) -> None:
 
 @kernel
 def _areas(counts: Floats, most_tied: float, out: Floats) -> None:
-    for index in range(len(out)):
+    for index, model in np.ndindex(out.shape):
         clicks = below = ordered = tied = 0.0
         for place in range(counts.shape[1]):
-            clicked = counts[index, place, CLICKS]
-            unclicked = counts[index, place, WEIGHT] - clicked
+            clicked = counts[index, place, model, CLICKS]
+            unclicked = counts[index, place, model, WEIGHT] - clicked
             ordered += clicked * below
             tied += clicked * unclicked
             clicks += clicked
             below += unclicked
         pairs = clicks * below
         known = pairs > 0.0 and tied <= most_tied * pairs
-        out[index] = min((ordered + tied / 2) / pairs, 1.0) if known else np.nan
+        out[index, model] = min((ordered + tied / 2) / pairs, 1.0) if known else np.nan

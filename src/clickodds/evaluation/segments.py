@@ -7,7 +7,7 @@ import numpy as np
 
 from clickodds.compiled import Array, Floats, Keys
 from clickodds.evaluation.tally import MOST_VALUES, POOL, Tally
-from clickodds.evaluation.terms import GOLDEN, Terms
+from clickodds.evaluation.terms import GOLDEN, WEIGHT, Terms
 from clickodds.features.examples import Rows
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -50,7 +50,7 @@ class Slices:
         """By slot, the largest first and the pool last."""
         holders = self.tally.holders[: self.tally.used]
         tracked_from = (holders["since"] * holders["late"]).tolist()
-        order = 1 + np.argsort(-holders["size"][1:], kind="stable")
+        order = 1 + np.argsort(-self.tally.sums[1 : len(holders), :, WEIGHT].sum(1), kind="stable")
         labels = {
             slot: Label(self.columns, self.names[slot], False, tracked_from[slot]) for slot in order.tolist()
         }

@@ -3,8 +3,8 @@
 import numpy as np
 
 from clickodds.compiled import Array, Floats, Keys, aligned_zeros, helper, kernel
-from clickodds.compiled.memory import Word, address_of
-from clickodds.compiled.sums import add_eight, add_two
+from clickodds.compiled.memory import Word
+from clickodds.evaluation.summing import add_scores, add_sums
 from clickodds.evaluation.terms import (
     GOLDEN,
     GROUPS,
@@ -22,7 +22,15 @@ POOL = 0  # the slot of the rows whose value has none
 _INDEX_BITS = 12
 _PLACES = 1 << _INDEX_BITS
 _MARGIN = 2.0  # how much larger a value must be to take a slot, so that equals do not keep trading places
-_HOLDER = np.dtype([("key", np.uint64), ("size", np.float64), ("since", np.int64), ("late", np.int64)])
+_HOLDER = np.dtype(
+    [
+        ("key", np.uint64),
+        ("since", np.int64),  # the number of the first row that it counted
+        ("late", np.int64),  # whether it took the slot from another value
+        ("votes", np.float64),  # that it won the slot with
+        ("size", np.float64),  # those votes and its weight since, when last added up
+    ]
+)
 _CANDIDATE = np.dtype([("key", np.uint64), ("votes", np.float64)])
 
 
@@ -37,7 +45,7 @@ class Tally:
     def __init__(self, models: int, fineness: int, most_values: int = MOST_VALUES) -> None:
         slots = most_values + 1
         self.sums = _zeros(slots, GROUPS, term_count(models))
-        self.scores = _zeros(slots, models, OCTAVES << fineness, 2)  # weight and clicks in each bin
+        self.scores = _zeros(slots, OCTAVES << fineness, models, 2)  # weight and clicks in each bin
         self.holders = np.zeros(slots, _HOLDER)
         self.index = np.zeros(_PLACES, np.uint16)  # open addressing, from a key to its slot
         self.candidates = np.zeros(_PLACES, _CANDIDATE)
@@ -46,8 +54,9 @@ class Tally:
 
     def add(self, keys: Keys, terms: Terms, start: int = 0, *, pooling: bool = True) -> int:
         """Add the rows from `start`, and say where that ended: early if, with no `pooling`, slots ran out."""
+        slots = np.empty(len(keys), np.uint16)
         row, self.used, self.bar = _add(
-            keys, start, *terms, self.sums, self.scores, self.holders, self.index, self.candidates,
+            keys, start, *terms, slots, self.sums, self.scores, self.holders, self.index, self.candidates,
             self.used, self.bar, pooling,
         )  # fmt: skip
         return row
@@ -72,7 +81,7 @@ class Tally:
 
     def copy_model(self, model: int, other: "Tally", source: int) -> None:
         self.sums[: self.used, :, model_terms(model)] = other.sums[: self.used, :, model_terms(source)]
-        self.scores[: self.used, model] = other.scores[: self.used, source]
+        self.scores[: self.used, :, model] = other.scores[: self.used, :, source]
 
     def arrays(self) -> dict[str, Array]:
         """Views of all that there is to save, beside `used` and `bar`."""
@@ -107,12 +116,19 @@ def _reindex(index: Array, holders: Array, used: int) -> None:
 
 
 @helper
-def _smallest(holders: Array) -> int:
-    smallest = 1
-    for slot in range(2, len(holders)):
-        if holders[slot].size < holders[smallest].size:
-            smallest = slot
-    return smallest
+def _smallest(holders: Array, sums: Floats) -> int:
+    """The smallest holder. Sizes only grow, so they are brought up to date only until the least one is."""
+    while True:
+        slot = 1
+        for other in range(2, len(holders)):
+            if holders[other].size < holders[slot].size:
+                slot = other
+        size = holders[slot].votes
+        for group in range(GROUPS):
+            size += sums[slot, group, WEIGHT]
+        if size <= holders[slot].size:
+            return slot
+        holders[slot].size = size
 
 
 @helper
@@ -124,58 +140,51 @@ def _pour(counts: Floats, slot: int) -> None:
         flat[slot * size + at] = 0.0
 
 
-@helper
-def _add_bins(scores: Floats, slot: int, bins: Array, row: int, term: int) -> None:
-    """Add the weight and clicks at the address `term` to each model's bin."""
-    histogram = address_of(scores) + slot * scores.strides[0]
-    for model in range(bins.shape[1]):
-        add_two(histogram + model * scores.strides[1] + 16 * np.int64(bins[row, model]), term)
-
-
 @kernel
-def add_by_group(values: Floats, groups: Array, bins: Array, scores: Floats) -> None:
-    """Count the scores of all rows in a histogram for each group and model."""
-    for row in range(len(groups)):
-        _add_bins(scores, int(groups[row]), bins, row, address_of(values) + row * values.strides[0])
+def _find_slots(
+    keys: Keys, start: int, values: Floats, slots: Array, holders: Array, index: Array, candidates: Array,
+    bar: float,
+) -> int:  # fmt: skip
+    """Note each row's slot, up to the first pooled row whose value has more votes than `bar`."""
+    for row in range(np.uint64(start), np.uint64(len(keys))):
+        key = keys[row]
+        slots[row] = slot = index[_place_of(index, holders, key)]
+        if slot == POOL:
+            candidate, weight = candidates[_home(key)], values[row, WEIGHT]
+            votes = candidate.votes + (weight if candidate.key == key else -weight)
+            if (weight if candidate.key != key else votes) > bar:
+                return int(np.int64(row))
+            candidate.key, candidate.votes = (key if votes < 0.0 else candidate.key), abs(votes)
+    return len(keys)
 
 
 @kernel
 def _add(
-    keys: Keys, start: int, first: int, values: Floats, groups: Array, bins: Array,
+    keys: Keys, start: int, first: int, values: Floats, groups: Array, bins: Array, slots: Array,
     sums: Floats, scores: Floats, holders: Array, index: Array, candidates: Array,
     used: int, bar: float, pooling: bool,
 ) -> tuple[int, int, float]:  # fmt: skip
-    row_bytes = values.strides[0]
-    for row in range(start, len(keys)):
-        key, weight = keys[row], values[row, WEIGHT]
-        place = _place_of(index, holders, key)
-        slot = int(index[place])
-        if slot == POOL:
-            if used < len(holders):
-                slot = used
-                index[place], holders[slot].key, holders[slot].since = slot, key, first + row
-                used += 1
-            elif not pooling:
-                return row, used, bar
-            else:
-                candidate = candidates[_home(key)]
-                votes = candidate.votes + (weight if candidate.key == key else -weight)
-                candidate.key, candidate.votes = (key if votes < 0.0 else candidate.key), abs(votes)
-                if candidate.votes > bar and candidate.key == key:
-                    smallest = _smallest(holders)
-                    bar = _MARGIN * holders[smallest].size
-                    if candidate.votes > bar:
-                        slot, holder = smallest, holders[smallest]
-                        _pour(sums, slot)
-                        _pour(scores, slot)
-                        holder.key, holder.since, holder.late = key, first + row, 1
-                        holder.size, candidate.votes = candidate.votes - weight, 0.0
-                        _reindex(index, holders, used)
+    while True:
+        row = _find_slots(keys, start, values, slots, holders, index, candidates, bar)
+        add_sums(values, groups, slots, start, row, sums)
+        add_scores(values, bins, slots, start, row, scores)
+        if row == len(keys) or (used == len(holders) and not pooling):
+            return row, used, bar
 
-        holders[slot].size += weight
-        term = address_of(values) + row * row_bytes
-        total = address_of(sums) + (slot * GROUPS + np.int64(groups[row])) * row_bytes
-        for offset in range(0, row_bytes, 64):
-            add_eight(total + offset, term + offset)
-        _add_bins(scores, slot, bins, row, term)
-    return len(keys), used, bar
+        # This row's value gets a free slot, or wins one, or raises the bar. Then the row is tried again.
+        start, key = row, keys[row]
+        if used < len(holders):
+            index[_place_of(index, holders, key)] = used
+            holders[used].key, holders[used].since = key, first + row
+            used += 1
+            continue
+        candidate, slot = candidates[_home(key)], _smallest(holders, sums)
+        holder, votes = holders[slot], candidate.votes if candidate.key == key else 0.0
+        bar = _MARGIN * holder.size
+        if votes + values[row, WEIGHT] > bar:
+            _pour(sums, slot)
+            _pour(scores, slot)
+            holder.key, holder.since, holder.late = key, first + row, 1
+            holder.votes = holder.size = votes
+            candidate.votes -= votes
+            _reindex(index, holders, used)

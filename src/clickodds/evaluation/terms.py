@@ -32,7 +32,7 @@ class Terms(NamedTuple):
 
     first: int  # how many rows came before
     values: Floats  # [row, term]
-    groups: Array  # [row] uint8
+    groups: Array  # [row] uint16
     bins: Array  # [row, model] uint16
 
 
@@ -79,10 +79,19 @@ def deal_rows(label: Floats, weight: Floats, query: Keys, first: int, position: 
 @kernel
 def find_likelihoods(label: Floats, p: Floats, out: Floats) -> None:
     """The probability given to each row's commoner outcome, for NumPy to take the logarithm of."""
+    if p.shape[1] == 1:  # with a constant count, the loop over rows is the one that is vectorised
+        _find_likelihoods(label, p, out, 1)
+    else:
+        _find_likelihoods(label, p, out, p.shape[1])
+
+
+@helper
+def _find_likelihoods(label: Floats, p: Floats, out: Floats, models: int) -> None:
     for row in range(len(label)):
         unclicked = np.float64(label[row] < 0.5)
-        for model in range(p.shape[1]):
-            out[row, model] = max(abs(p[row, model] - unclicked), _SMALLEST)
+        for model in range(models):
+            at = row * models + model
+            out.flat[at] = max(abs(p.flat[at] - unclicked), _SMALLEST)
 
 
 @kernel
@@ -93,13 +102,23 @@ def find_terms(
 
     A label y counts as y of a clicked impression and 1 - y of an unclicked one.
     """
+    if p.shape[1] == 1:
+        _find_terms(label, weight, p, logs, values, 1)
+    else:
+        _find_terms(label, weight, p, logs, values, p.shape[1])
     shift = 52 - fineness
     lowest = (HALF >> shift) - (OCTAVES_BELOW << fineness)
+    for at in range(p.size):
+        bins.flat[at] = min(max((score_code(p.flat[at]) >> shift) - lowest, 0), (OCTAVES << fineness) - 1)
+
+
+@helper
+def _find_terms(label: Floats, weight: Floats, p: Floats, logs: Floats, values: Floats, models: int) -> None:
     for row in range(len(label)):
         y, w = label[row], weight[row]
         rarer = min(y, 1.0 - y)
         values[row, WEIGHT], values[row, CLICKS], values[row, ROWS] = w, w * y, 1.0
-        for model in range(p.shape[1]):
+        for model in range(models):
             score, log = p[row, model], logs[row, model]
             if rarer > 0.0:
                 log += rarer * (math.log(max(score if y < 0.5 else 1.0 - score, _SMALLEST)) - log)
@@ -107,4 +126,3 @@ def find_terms(
             values[row, at + np.uint64(PREDICTED)] = w * score
             values[row, at + np.uint64(LOSS)] = -w * log
             values[row, at + np.uint64(SQUARED)] = w * ((score - y) ** 2 + y * (1.0 - y))
-            bins[row, model] = min(max((score_code(score) >> shift) - lowest, 0), (OCTAVES << fineness) - 1)

@@ -1,15 +1,35 @@
-"""The report: one HTML file that opens from disk."""
+"""The report: one HTML file that opens from disk, with its data, scripts and styles inside it."""
 
-import html
+import base64
+import hashlib
 from collections.abc import Sequence
 from pathlib import Path
+from string import Template
+
+import msgspec
 
 from clickodds.files import replacing
+from clickodds.report.boards import make_boards
 from clickodds.report.record import RunRecord
+
+_ASSETS = Path(__file__).with_name("assets")
+_SCRIPTS = ("uplot/uPlot.iife.min.js", "text.js", "board.js", "grid.js", "slices.js", "charts.js", "page.js")
+_STYLES = ("uplot/uPlot.min.css", "page.css")
 
 
 def write_report(records: Sequence[RunRecord], path: Path) -> None:
-    """Write the page for one run or several."""
-    text = "\n".join(f"{run.name}: {name}: {model}" for run in records for name, model in run.models.items())
+    """Write the page for one run or several. Only runs on the same rows are compared with each other."""
+    data = msgspec.json.encode(make_boards(records)).decode()
+    script = f"/* uPlot:\n{_read('uplot/LICENSE')}*/\n{_read(*_SCRIPTS)}"
+    page = Template(_read("page.html")).substitute(
+        style=_read(*_STYLES),
+        data=data.replace("<", "\\u003c"),  # the same JSON, in which no text can end the element
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
     with replacing(path, durable=False) as draft:
-        draft.write_text(f"<!doctype html><meta charset=utf-8><pre>{html.escape(text)}</pre>", "utf-8")
+        draft.write_bytes(page.encode())
+
+
+def _read(*names: str) -> str:
+    return "\n".join((_ASSETS / name).read_text("utf-8") for name in names)

@@ -1,0 +1,74 @@
+"""The inner loops of evaluation: adding rows' terms to the sums and histograms of their slots."""
+
+import numpy as np
+
+from clickodds.compiled import Array, Floats, helper, kernel
+from clickodds.compiled.memory import Address, address_of, peek, prefetch
+from clickodds.compiled.vectors import load, store
+from clickodds.evaluation.terms import GROUPS
+
+_AHEAD = 16  # rows between asking for a cache line and needing it. That pays only with several models
+_LINE = 64  # bytes, which hold all of one model's terms
+_PAIR = 16  # bytes of a bin: its weight and clicks
+
+
+@kernel
+def add_scores(values: Floats, bins: Array, slots: Array, start: int, stop: int, scores: Floats) -> None:
+    """Add each row's weight and clicks to `scores[slot, bin, model]`."""
+    if bins.shape[1] == 1:  # with a constant count, the loop over models compiles away
+        _add_scores(values, bins, slots, start, stop, scores, 1)
+    else:
+        _add_scores(values, bins, slots, start, stop, scores, bins.shape[1])
+
+
+@kernel
+def add_sums(values: Floats, groups: Array, slots: Array, start: int, stop: int, sums: Floats) -> None:
+    """Add each row's terms to `sums[slot, group]`."""
+    if values.strides[0] == _LINE:
+        _add_sums(values, groups, slots, start, stop, sums, _LINE)
+    else:
+        _add_sums(values, groups, slots, start, stop, sums, values.strides[0])
+
+
+@helper
+def _add_scores(
+    values: Floats, bins: Array, slots: Array, start: int, stop: int, scores: Floats, models: int
+) -> None:
+    for row in range(start, stop):
+        term = load(np.float64, 2, address_of(values) + row * values.strides[0])
+        for model in range(models):
+            if models > 1:
+                prefetch(_bin_address(scores, slots, bins, min(row + _AHEAD, stop - 1), model, models))
+            total = _bin_address(scores, slots, bins, row, model, models)
+            store(total, load(np.float64, 2, total) + term)
+
+
+@helper
+def _add_sums(
+    values: Floats, groups: Array, slots: Array, start: int, stop: int, sums: Floats, size: int
+) -> None:
+    for row in range(start, stop):
+        term = address_of(values) + row * size
+        total = address_of(sums) + _cell(slots, groups, row) * size
+        ahead = address_of(sums) + _cell(slots, groups, min(row + _AHEAD, stop - 1)) * size
+        for offset in range(0, size, _LINE):
+            if size > _LINE:
+                prefetch(ahead + offset)
+            store(total + offset, load(np.float64, 8, total + offset) + load(np.float64, 8, term + offset))
+
+
+@helper
+def _bin_address(scores: Floats, slots: Array, bins: Array, row: int, model: int, models: int) -> Address:
+    histogram: Address = address_of(scores) + _item(slots, row) * scores.strides[0]
+    return histogram + (_item(bins, row * models + model) * models + model) * _PAIR
+
+
+@helper
+def _cell(slots: Array, groups: Array, row: int) -> int:
+    return _item(slots, row) * GROUPS + _item(groups, row)
+
+
+@helper
+def _item(shorts: Array, at: int) -> int:
+    """An item of a uint16 array, without the test for a negative index."""
+    return int(peek(np.uint16, address_of(shorts) + 2 * at))
