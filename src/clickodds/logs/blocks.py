@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
+import pyarrow as pa
 
 from clickodds.compiled import Bytes, empty
 from clickodds.errors import InputError
@@ -85,6 +86,17 @@ def load(block: Block, *, room: int = 1) -> tuple[Bytes, int]:
     return padded, size
 
 
+def is_utf8(text: Bytes) -> bool:
+    if text.max(initial=0) < 128:
+        return True
+    ends = pa.py_buffer(np.array([0, len(text)], np.int32))
+    try:
+        pa.Array.from_buffers(pa.string(), 1, [None, ends, pa.py_buffer(text)]).validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True
+
+
 def cut_file(location: Location, handle: Any, start: int, form: TextFormat) -> Iterator[Range]:
     """Ranges of a plain file. As a rule only the bytes just before each cut are read here."""
 
@@ -102,9 +114,10 @@ def cut_stream(pieces: Iterable[bytes], form: TextFormat) -> Iterator[bytes]:
     """Blocks of a stream. Each piece's whole rows are handed on before the next piece is awaited."""
     held, passed = b"", 0
     for piece in pieces:
-        for at in range(0, len(piece), form.block_bytes):
-            held += piece[at : at + form.block_bytes]
-            if len(held) > MAX_LINE_BYTES and held.find(b"\n", 0, MAX_LINE_BYTES) < 0:
+        step = len(piece) // max(round(len(piece) / form.block_bytes), 1) + 1  # equal parts, and no sliver
+        for at in range(0, len(piece), step):
+            held += piece[at : at + step]
+            if len(held) > MAX_LINE_BYTES and not form.last_end(held[:MAX_LINE_BYTES]):
                 raise _too_long(passed)
             tail = len(held) - form.context_bytes
             sure = form.sure_end(held[tail:]) if tail > 0 else 0

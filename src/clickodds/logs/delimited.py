@@ -1,6 +1,7 @@
 """CSV and TSV."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import pyarrow as pa
 
 from clickodds.compiled import Array, Bytes, Ints, empty
 from clickodds.logs.batches import PADDING, TableBatch
-from clickodds.logs.blocks import NEWLINE, Block, load
+from clickodds.logs.blocks import NEWLINE, Block, is_utf8, load
 from clickodds.logs.sources import Wanted
 from clickodds.logs.splitting import MAX_QUOTED_BYTES, UNCLOSED, find_cells, gather_cells
 from clickodds.logs.tables import NOT_UTF8, chosen, record_batch, reject
@@ -56,7 +57,7 @@ class Delimited:
             reject(skipped + line, self._cause(cells), text[start:end].tobytes())
             for line, start, end, cells in faults.tolist()
         ]
-        if not _is_utf8(text[:size]):
+        if not is_utf8(text[:size]):
             rows = [text[start : end - 1].tobytes() for start, end in bounds[:, [0, -1]].tolist()]
             valid = np.array([row.decode(errors="ignore").encode() == row for row in rows], bool)
             rejects += [reject(int(lines[at]), NOT_UTF8, rows[at]) for at in np.flatnonzero(~valid)]
@@ -97,18 +98,8 @@ def gather(text: Bytes, bounds: Array, positions: list[int]) -> list[pa.Array]:
     offsets = empty(len(columns) * (rows + 1), np.int32).reshape(len(columns), rows + 1)
     offsets[:, 0] = 0
     gather_cells(text, bounds, columns, places, offsets, data)
+    binary, cells = pa.binary(), pa.py_buffer(data)
     return [
-        pa.Array.from_buffers(pa.binary(), rows, [None, pa.py_buffer(ends), pa.py_buffer(data[start:end])])
-        for ends, start, end in zip(offsets, places, places[1:], strict=False)
+        pa.Array.from_buffers(binary, rows, [None, pa.py_buffer(ends), cells.slice(start, end - start)])
+        for ends, (start, end) in zip(offsets, pairwise(places.tolist()), strict=True)
     ]
-
-
-def _is_utf8(text: Bytes) -> bool:
-    if text.max(initial=0) < 128:
-        return True
-    ends = pa.py_buffer(np.array([0, len(text)], np.int32))
-    try:
-        pa.Array.from_buffers(pa.string(), 1, [None, ends, pa.py_buffer(text)]).validate(full=True)
-    except pa.ArrowInvalid:
-        return False
-    return True

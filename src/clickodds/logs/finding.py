@@ -5,12 +5,10 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
-import pyarrow as pa
-
 from clickodds.errors import InputError
 from clickodds.logs.blocks import Range
 from clickodds.logs.frames import frame_source
-from clickodds.logs.ipc import cut_arrow_file, cut_batches
+from clickodds.logs.ipc import cut_arrow_file, cut_arrow_stream
 from clickodds.logs.locations import Location, is_pipe, locate, without_secrets
 from clickodds.logs.sources import Cut, Naming, ReadOptions, Source, read_suffixes
 from clickodds.logs.streams import codec_of, decompressed, open_pipe
@@ -57,7 +55,7 @@ def _cut_file(location: Location, options: ReadOptions) -> Iterator[Cut]:
 
             cuts = cut_parquet(location)
         elif format == "arrow":
-            cuts = cut_batches(pa.ipc.open_stream(handle)) if start[0] == 0xFF else cut_arrow_file(location)
+            cuts = cut_arrow_stream(handle) if start[0] == 0xFF else cut_arrow_file(location)
         else:
             cuts = (
                 (block.end / location.size if isinstance(block, Range) else None, work)
@@ -78,7 +76,7 @@ def _cut_stream(handle: Any, name: str, options: ReadOptions) -> Iterator[Cut]:
         return
     format = _format(name, start, options)
     if format == "arrow" and start[0] == 0xFF:
-        yield from cut_batches(pa.ipc.open_stream(handle))
+        yield from cut_arrow_stream(handle)
     elif format in ("arrow", "parquet"):
         raise InputError(f"{format.title()} files are read from their end, so cannot be piped or compressed.")
     else:

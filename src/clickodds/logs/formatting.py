@@ -30,6 +30,8 @@ def _readable(column: pa.Array) -> pa.Array:
         if values.type in (pa.string_view(), pa.binary_view()):  # Arrow cannot take from views
             values = values.cast(pa.large_string())
         column = values.take(column.indices)
+    if getattr(column.type, "value_type", None) in _TEXT:
+        return column.cast(pa.list_(pa.string()))
     return column.cast(pa.string()) if column.type in _TEXT or pa.types.is_null(column.type) else column
 
 

@@ -1,9 +1,11 @@
 """Tables in memory: pandas, Polars, Arrow and lists of dicts. Neither frame library is imported here."""
 
 import hashlib
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -23,18 +25,20 @@ def frame_source(data: Any) -> Source:
     name = f"<{type(data).__name__}>"
     if _is_a(data, "pandas", "DataFrame"):
         read = partial(_read_pandas, cache(lambda at: _convert(data.iloc[:, at])), list(data.columns))
-        return _table_source(name, len(data), data.shape[1], read)
+        return _table_source(name, [len(data)], data.shape[1], read)
     if _is_a(data, "polars", "LazyFrame"):
         return Source(name, None, lambda: cut_batches(map(pa.table, data.collect_batches())))
     if _is_a(data, "polars", "DataFrame") or isinstance(data, pa.Table | pa.RecordBatch):
         table = pa.table(data)
-        return _table_source(name, table.num_rows, table.num_columns, partial(_read_arrow, table))
+        pieces = [len(piece) for piece in table.to_batches()]
+        return _table_source(name, pieces, table.num_columns, partial(_read_arrow, table))
     if hasattr(data, "__arrow_c_stream__"):
         return Source(name, None, lambda: cut_batches(pa.RecordBatchReader.from_stream(data)))
     if isinstance(data, list | tuple):
-        return _table_source(name, len(data), len(data[0]) if data else 0, partial(_read_dicts, data))
+        return _table_source(name, [len(data)], len(data[0]) if data else 0, partial(_read_dicts, data))
     raise InputError(
-        f"A {type(data).__name__} is no log. Give a path, a pandas, Polars or Arrow table, or dicts."
+        f"A value of type {type(data).__name__} is no log. "
+        "Give a path, a pandas, Polars or Arrow table, or a list of dicts."
     )
 
 
@@ -42,12 +46,20 @@ def _is_a(data: Any, library: str, name: str) -> bool:
     return any(kind.__name__ == name and kind.__module__.startswith(library) for kind in type(data).__mro__)
 
 
-def _table_source(name: str, rows: int, width: int, read: Callable[[int, int, Wanted], TableBatch]) -> Source:
+def _table_source(
+    name: str, pieces: list[int], width: int, read: Callable[[int, int, Wanted], TableBatch]
+) -> Source:
+    """A table that lies in `pieces` of so many rows. Only small ones are joined, since joining copies."""
+    rows = sum(pieces)
+
     def cut() -> Iterator[Cut]:
-        step = rows_per_batch(width)
-        for first in range(0, rows, step):
-            end = min(first + step, rows)
-            yield end / rows, partial(read, first, end)
+        first, most = 0, rows_per_batch(width)
+        for edge in accumulate(pieces):
+            if edge - first >= most // 4 or edge == rows:
+                for parts_left in range(math.ceil((edge - first) / most), 0, -1):
+                    end = first + (edge - first) // parts_left
+                    yield end / rows, partial(read, first, end)
+                    first = end
 
     def digest() -> str:
         sampled = hashlib.sha256(str(rows).encode())
@@ -73,7 +85,7 @@ def _read_dicts(rows: Sequence[Any], first: int, end: int, wanted: Wanted) -> Ta
     rows = rows[first:end]
     for number, row in enumerate(rows, first + 1):
         if not isinstance(row, Mapping):
-            raise InputError(f"row {number} is a {type(row).__name__}, not a dict.")
+            raise InputError(f"row {number} is of type {type(row).__name__}, not a dict.")
     header, columns = columns_of(rows, wanted)
     return replace(whole_rows(columns, len(rows), header), open_ended=True)
 
@@ -83,7 +95,8 @@ def _convert(series: Any) -> Any:
     if series.dtype != object:
         try:
             converted = pa.array(series, from_pandas=True)
-            if not isinstance(converted.type, pa.BaseExtensionType):
+            values = getattr(converted.type, "value_type", converted.type)
+            if not isinstance(values, pa.BaseExtensionType):  # periods and intervals are better as text
                 return converted
         except (pa.ArrowException, TypeError, OverflowError):
             pass  # sparse columns and categories of mixed types, among others

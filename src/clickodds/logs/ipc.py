@@ -5,12 +5,13 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from clickodds.logs.batches import TableBatch
 from clickodds.logs.locations import Location
 from clickodds.logs.sources import Cut, Wanted
-from clickodds.logs.tables import column_names, project, rows_per_batch
+from clickodds.logs.tables import chosen, column_names, project, rows_per_batch
 
 _LEAST_BYTES = 2**18  # smaller batches are joined
 _RESIDENT_BYTES = 2**26
@@ -25,10 +26,29 @@ def cut_batches(batches: Iterable[pa.RecordBatch | pa.Table]) -> Iterator[Cut]:
             yield None, partial(project, batch.slice(first, step), header)
 
 
+def cut_arrow_stream(handle: Any) -> Iterator[Cut]:
+    return cut_batches(map(_checked, pa.ipc.open_stream(handle)))
+
+
+def _checked(data: Any) -> Any:
+    """Kernels trust Arrow's offsets and indices, which damage to a file may have made wild."""
+    data.validate(full=True)
+    return data
+
+
+def _indices_fit(column: pa.Array) -> bool:
+    """A quick check of a dictionary column that leaves out the dictionary, which all batches share."""
+    if not pa.types.is_dictionary(column.type) or not len(column):
+        return False
+    column.validate()
+    indices = np.frombuffer(column.buffers()[1], f"u{column.type.index_type.byte_width}", len(column))
+    return bool(indices.max() < len(column.dictionary))
+
+
 def cut_arrow_file(location: Location) -> Iterator[Cut]:
     file = _File(location)
     count = file.reader.num_record_batches
-    step = max(_LEAST_BYTES * count // location.size, 1)
+    step = max(min(_LEAST_BYTES * count // location.size, file.batches_to_fill), 1)
     release_every = max(_RESIDENT_BYTES * count // location.size // step, 1)
     for number, first in enumerate(range(0, count, step), 1):
         end = min(first + step, count)
@@ -50,12 +70,20 @@ class _File:
         source = pa.py_buffer(self.mapping) if self.mapping else location.open()
         self.reader = pa.ipc.open_file(source, options=pa.ipc.IpcReadOptions(use_threads=False))
         self._header = column_names(self.reader.schema.names)
+        self.batches_to_fill = 1  # compressed batches may be small on disk and still have many rows
         if self.reader.num_record_batches:
-            self.reader.get_batch(0)  # loads the dictionaries, which threads must not race to do
+            # This loads the dictionaries, which threads must not race to do.
+            first = self.reader.get_batch(0)
+            _checked(first.slice(0, 0))
+            self.batches_to_fill = rows_per_batch(len(self._header)) // max(len(first), 1)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _File, (self._location,)
 
     def read(self, first: int, end: int, wanted: Wanted) -> TableBatch:
-        table = pa.Table.from_batches([self.reader.get_batch(at) for at in range(first, end)])
-        return project(table, self._header, wanted)
+        batches = [self.reader.get_batch(at) for at in range(first, end)]
+        for at in chosen(self._header, wanted):
+            for batch in batches:
+                if not _indices_fit(batch.column(at)):
+                    _checked(batch.column(at))
+        return project(pa.Table.from_batches(batches), self._header, wanted)

@@ -12,7 +12,7 @@ from clickodds.logs.delimited import Delimited
 from clickodds.logs.sources import ReadOptions
 from clickodds.logs.tables import NOT_UTF8, check_width, column_names, rows_per_batch
 
-SAMPLE_LINES = 50
+SAMPLE_LINES = 32
 
 _DELIMITERS = "\t;,|\x01"
 _NUMBER = re.compile(r"[-+]?(\d[\d.,]*|\.\d+)([eE][-+]?\d{1,2})?")
@@ -114,21 +114,21 @@ def _is_title(row: _Row, width: int) -> bool:
 
 def _find_header(rows: list[_Row], options: ReadOptions) -> int | None:
     width = _usual_width(rows)
-    first = next((at for at, row in enumerate(rows) if not _is_title(row, width)), 0)
-    if options.columns:
-        known = {name.casefold() for name in options.columns}
-        for at, row in enumerate(rows[: 1 if options.header is False else None]):
-            if 2 * len(known.intersection(map(str.casefold, row.cells))) > max(row.filled, width // 2):
-                return at
+    filled = max(row.filled for row in rows if len(row.cells) == width)
+    # A line of notes can be wordy and still be no header: the header is as wide as the rows under it.
+    wordy = [at for at, row in enumerate(rows) if not _is_title(row, filled)] or [0]
+    first = next((at for at in wordy if filled <= len(rows[at].cells) <= width), wordy[0])
+    named = {name.casefold() for name in options.columns}
+    if 2 * len(named.intersection(map(str.casefold, rows[first].cells))) > rows[first].filled:
+        return first
     if options.header is False:
         return None
-    if not options.columns and (labelled := _row_with_label(rows, options)) is not None:
-        return labelled
-    # A line of notes can be wordy and still be no header: the header is as wide as the rows under it.
-    fitting = (at for at in range(first, len(rows)) if len(rows[at].cells) == width)
-    candidate = next(fitting, first)
-    for at in (candidate, first):
-        if _names_columns(rows[at], rows[at + 1 :], strictly=bool(options.columns)):
+    at = None if named else _row_with_label(rows, options)
+    # Further down, the label's name may be only a cell's value.
+    if at is not None and (at <= first or _names_columns(rows[at], rows[at + 1 :], strictly=True)):
+        return at
+    for at in (first, wordy[0]):
+        if _names_columns(rows[at], rows[at + 1 :], strictly=bool(named)):
             return at
     return first if options.header else None
 

@@ -90,18 +90,23 @@ def _files_under(path: Path) -> Iterator[Path]:
         yield path
         return
     for entry in path.iterdir():
-        if _is_data(entry.name) and not is_pipe(str(entry)):
+        loops = entry.is_symlink() and path.resolve().is_relative_to(entry.resolve())
+        if _is_data(entry.name) and not loops and not (entry.is_fifo() or entry.is_socket()):
             yield from _files_under(entry)
 
 
 def _remote(uri: str) -> Iterator[Location]:
     from pyarrow import fs
 
-    address, mark, query = uri.partition("?")
-    if "=" not in query:  # a wildcard, not the store's options
+    address, mark, query = uri.rpartition("?")
+    if not mark or "=" not in query:  # a wildcard, not the store's options
         address, mark, query = uri, "", ""
     root = _fixed_folder(address) if _WILDCARD.search(address) else address
-    store, path = fs.FileSystem.from_uri(root + mark + query)
+    full = root + mark + query
+    try:
+        store, path = fs.FileSystem.from_uri(full)
+    except ValueError as error:
+        raise InputError(str(error).replace(full, without_secrets(full))) from None
     path = path.rstrip("/")
     pattern = address[len(root) :].split("/") if root != address else []
     shown = without_secrets(root).rstrip("/")
@@ -125,4 +130,4 @@ def _matches(parts: list[str], pattern: list[str]) -> bool:
 
 def without_secrets(name: str) -> str:
     """A URI with no keys or options, since names go into messages and run folders."""
-    return re.sub(r"(?<=://)[^/]*:.*@|\?.*=.*", "", name) if _URI.match(name) else name
+    return re.sub(r"(?<=://)[^/]*:.*@|\?[^?]*=.*", "", name) if _URI.match(name) else name

@@ -13,16 +13,18 @@ from clickodds.logs.locations import Location
 from clickodds.logs.sources import Cut, Wanted
 from clickodds.logs.tables import chosen, column_names, rows_per_batch, single_array, whole_rows
 
-_WHOLE_BATCHES = 5  # a row group of more batches than this is streamed, to bound memory
+_BATCH_BYTES = 2**24
+_WHOLE_BATCHES = 3  # a row group of more batches than this is streamed, to bound memory
 
 
 def cut_parquet(location: Location) -> Iterator[Cut]:
     file = _File(location)
-    metadata, batch_rows = file.metadata, rows_per_batch(len(file.header))
+    metadata = file.metadata
     groups: list[int] = []
     done = waiting = 0
     for group in range(metadata.num_row_groups):
-        rows = metadata.row_group(group).num_rows
+        rows, size = metadata.row_group(group).num_rows, metadata.row_group(group).total_byte_size
+        batch_rows = min(rows_per_batch(len(file.header)), _BATCH_BYTES * rows // max(size, 1) + 1)
         if groups and waiting + rows > batch_rows:
             yield done / metadata.num_rows, partial(file.read, groups)
             groups, waiting = [], 0
@@ -79,7 +81,7 @@ class _File:
     def _repetitive(self, group: int, positions: list[int], streamed: bool) -> list[str]:
         """The text columns whose dictionary is small enough to be worth keeping."""
         chunks = self.metadata.row_group(group)
-        most_bytes = 2**15 if streamed else chunks.num_rows
+        most_bytes = 2**16 if streamed else chunks.num_rows
         return [
             name
             for name in self.names(positions)

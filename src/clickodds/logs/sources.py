@@ -8,6 +8,7 @@ from pathlib import PurePath
 from typing import TypeAlias
 
 import pyarrow as pa
+from isal import isal_zlib
 
 from clickodds.errors import InputError, suggest
 from clickodds.logs.batches import Batch
@@ -114,5 +115,5 @@ class Naming:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if isinstance(error, InputError):
             raise InputError(f"{self._name}: {error}") from None
-        if isinstance(error, OSError | EOFError | UnicodeError | pa.ArrowException):
+        if isinstance(error, OSError | EOFError | UnicodeError | pa.ArrowException | isal_zlib.error):
             raise InputError(f"{self._name} cannot be read: {error}") from error

@@ -45,6 +45,18 @@ def _split_line(text: Bytes, start: int, delimiter: int, bounds: int, most: int)
 
 
 @helper
+def _copy_until(text: Bytes, source: int, target: int, mark: int) -> tuple[int, int]:
+    """Copy up to the next `mark` or newline, and give both places after the copy."""
+    while True:
+        window = load(np.uint8, 32, address_of(text) + source)
+        store(address_of(text) + target, window)
+        stops = bit_mask(window == mark) | bit_mask(window == _NEWLINE)
+        if stops:
+            return source + trailing_zeros(stops), target + trailing_zeros(stops)
+        source, target = source + 32, target + 32
+
+
+@helper
 def _unquote_row(
     text: Bytes, start: int, size: int, out: int, delimiter: int, bounds: int, most: int
 ) -> tuple[int, int, int, int]:
@@ -63,7 +75,7 @@ def _unquote_row(
         while text[read] == _SPACE and delimiter != _SPACE:
             read += 1
         if text[read] == _QUOTE:
-            read += 1
+            read, written = _copy_until(text, read + 1, written, _QUOTE)
             while text[read] != _QUOTE or text[read + 1] == _QUOTE:
                 if text[read] == _NEWLINE:
                     inner += 1
@@ -72,8 +84,8 @@ def _unquote_row(
                     if read + 1 == size:
                         return at, out, _OPEN, 0
                 text[written] = text[read]
-                written += 1
                 read += 2 if text[read] == _QUOTE else 1
+                read, written = _copy_until(text, read, written + 1, _QUOTE)
             read += 1
             while text[read] == _RETURN or (text[read] == _SPACE and delimiter != _SPACE):
                 read += 1
@@ -81,12 +93,10 @@ def _unquote_row(
                 at, out, breaks = read, written, breaks + inner
             elif inner:
                 return at, out, UNCLOSED, 0
-        while text[at] != delimiter and text[at] != _NEWLINE:
-            text[out] = text[at]
-            out += text[at] != _RETURN or text[at + 1] != _NEWLINE
-            at += 1
+        read = at
+        at, out = _copy_until(text, at, out, delimiter)
         if text[at] == _NEWLINE:
-            return at, out, cells, breaks
+            return at, out - (at > read and text[at - 1] == _RETURN), cells, breaks
         text[out] = delimiter
         at, out = at + 1, out + 1
 

@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
+from isal import igzip
 
 PIECE_BYTES = 2**21
 PATIENCE = 0.2  # seconds for which a pipe may fill a block before what has come is handed on
@@ -47,7 +48,9 @@ def open_pipe(name: str) -> io.BufferedReader:
 
 
 def decompressed(handle: Any, codec: str) -> Any:
-    return io.BufferedReader(pa.CompressedInputStream(handle, codec), 2**18)
+    gunzip: Any = igzip.open  # about twice as fast as Arrow's zlib
+    stream = gunzip(handle) if codec == "gzip" else pa.CompressedInputStream(handle, codec)
+    return io.BufferedReader(stream, 2**18)
 
 
 def pieces_of(handle: Any, encoding: str | None) -> Iterator[bytes]:

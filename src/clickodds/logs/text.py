@@ -24,7 +24,7 @@ _LOOKS = {
     "libffm": re.compile(_LABEL + rb"([ \t]+\w+:\w+:[-+\d.eE]+)+\s*$"),
     "libsvm": re.compile(_LABEL + rb"([ \t]+(\d+|qid):[-+\d.eE]+)+\s*(#.*)?$"),
     # A label and a space, or no label, before the first bar; a row of bar-separated values has neither.
-    "vw": re.compile(rb"\s*(" + _LABEL + rb"(\s+[^\s|,;]+){0,3}\s+[^\s|,;]*|'[^\s|]*\s?)?\|\S*[ \t]+[^\s|]"),
+    "vw": re.compile(rb"\s*(" + _LABEL + rb"( +[^\s|,;]+){0,3} +[^\s|,;]*|'[^\s|]* ?)?\|[^ \t]*[ \t]+\S"),
 }
 
 
@@ -42,7 +42,7 @@ def cut_text(
         plain = None
     pieces = iter(lambda: handle.read(_HEAD_BYTES), b"") if plain else pieces_of(handle, encoding)
     head = _read_head(pieces)
-    if b"\n" not in head and b"\r" in head.rstrip():  # Excel for Mac can end lines with a bare CR
+    if head.count(b"\r", 0, _HEAD_BYTES) > 3 * head.count(b"\n", 0, _HEAD_BYTES):  # as Excel for Mac saves
         if plain:
             plain, pieces = None, pieces_of(handle, None)
         head, pieces = head.replace(b"\r", b"\n"), (piece.replace(b"\r", b"\n") for piece in pieces)
@@ -62,12 +62,12 @@ def cut_text(
 
 def _read_head(pieces: Iterator[bytes]) -> bytes:
     """Enough of the start to judge by, which from a slow pipe is two lines."""
-    head, newlines, returns = bytearray(), 0, 0
+    head, ends = bytearray(), 0
     for piece in pieces:
         head += piece
-        newlines, returns = newlines + piece.count(b"\n", 0, 2**24), returns + piece.count(b"\r", 0, 2**16)
+        ends += piece.count(b"\n") or piece.count(b"\r")
         enough = 2 if len(piece) < _HEAD_BYTES or len(head) > 2**21 else SAMPLE_LINES
-        if (newlines or returns) >= enough or len(head) > MAX_LINE_BYTES:
+        if ends >= enough or len(head) > MAX_LINE_BYTES:
             break
     return bytes(head)
 
@@ -90,7 +90,7 @@ def _choose(lines: list[bytes], format: str | None, options: ReadOptions) -> tup
     if format == "jsonl":
         if re.match(rb"\s*(\[\s*(\{|$)|\{\s*$)", start):
             raise InputError("it is one JSON document. JSON Lines has one whole object on each line.")
-        return JsonLines(), 0
+        return JsonLines(lines), 0
     if format in get_args(Dialect):
         return SparseText(cast(Dialect, format)), 0
     return find_layout(lines, format, options)

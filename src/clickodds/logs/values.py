@@ -17,6 +17,7 @@ from clickodds.logs.tables import chosen, column_names
 MAX_NESTING = 32
 TOO_DEEP = f"values are nested more than {MAX_NESTING} deep"
 
+_MOST_CELLS = 2**26  # in one batch
 _LISTS = (list, tuple, set, frozenset, np.ndarray)
 _MISSING = ("NoneType", "NAType", "NaTType")  # by name, since pandas may not be installed
 _PLAIN = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
@@ -35,6 +36,11 @@ def columns_of(
     """The name of every key in `rows`, and a column for each that is wanted."""
     keys = list(dict.fromkeys(chain.from_iterable(rows)))
     header = column_names(keys)
+    if len(keys) * len(rows) > _MOST_CELLS:
+        raise InputError(
+            f"{len(rows):,} rows have {len(keys):,} different keys, and each key is a column. "
+            "Put keys that vary from row to row inside an object."
+        )
     return header, [
         (header[at], column_of([row.get(keys[at]) for row in rows])) for at in chosen(header, wanted)
     ]
@@ -48,6 +54,8 @@ def column_of(values: Sequence[Any]) -> pa.Array:
             return pa.array(values, arrow_type)
         except OverflowError:
             return _text(values)
+    if types <= {list, type(None)} and list in types:
+        return _lists(values)
     values = [_plain(value) for value in values]
     present = [value for value in values if value is not None]
     # The commoner shape decides, so that one odd row does not change how the others are read.
@@ -67,7 +75,7 @@ def column_of(values: Sequence[Any]) -> pa.Array:
 
 def _plain(value: Any) -> Any:
     if isinstance(value, np.number | np.bool_ | np.str_):
-        value = float(str(value)) if isinstance(value, np.floating) else value.item()
+        value = value.item()
     missing = type(value).__name__ in _MISSING or (isinstance(value, float) and math.isnan(value))
     return None if missing else value
 

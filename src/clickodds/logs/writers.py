@@ -87,19 +87,29 @@ class Writer:
         assert self._schema is not None
         columns = []
         for field, column in zip(self._schema, batch.columns, strict=True):
-            try:
-                columns.append(column if column.type == field.type else column.cast(field.type))
-            except pa.ArrowException:
+            if (cast := _cast_exactly(column, field.type)) is None:
                 raise InputError(
                     f"Column {field.name!r} began as {field.type} and goes on as {column.type}, but a "
                     f"{self._format.title()} column has one type. Write CSV or JSON Lines instead."
-                ) from None
+                )
+            columns.append(cast)
         return pa.RecordBatch.from_arrays(columns, schema=self._schema)
 
     def _write_waiting(self) -> None:
         if self._waiting:
             self._columnar.write_table(pa.Table.from_batches(self._waiting))
             self._waiting.clear()
+
+
+def _cast_exactly(column: pa.Array, to: pa.DataType) -> pa.Array | None:
+    """The column as another type, unless that would change a cell, as from "007" to 7."""
+    if column.type == to or column.null_count == len(column):
+        return column if column.type == to else pa.nulls(len(column), to)
+    with suppress(pa.ArrowException):
+        cast = column.cast(to)
+        if to == pa.string() or cast.cast(column.type).equals(column):
+            return cast
+    return None
 
 
 @contextmanager

@@ -1,0 +1,79 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+from clickodds.errors import InputError
+from clickodds.logs import ReadOptions, find_sources
+from tests.logs.reading import read
+
+ROWS = [{"click": 1, "site": "a", "tags": ["x", "y"]}, {"click": 0, "site": None, "tags": []}]
+TABLE = pa.Table.from_pylist(ROWS)
+MAKERS = {
+    "dicts": lambda: ROWS,
+    "table": lambda: TABLE,
+    "batch": lambda: TABLE.to_batches()[0],
+    "reader": TABLE.to_reader,
+    "pandas": lambda: pd.DataFrame(ROWS, index=[5, 5]),
+    "polars": lambda: pl.DataFrame(ROWS),
+    "lazy": lambda: pl.LazyFrame(ROWS),
+    "list of tables": lambda: [TABLE[:1], TABLE[:0], TABLE[1:]],
+}
+
+
+@pytest.mark.parametrize("kind", MAKERS)
+def test_every_kind_of_table(kind):
+    assert read(MAKERS[kind]()).rows == ROWS
+    assert read(MAKERS[kind](), wanted="click".__eq__).rows == [{"click": 1}, {"click": 0}]
+
+
+@pytest.mark.parametrize(
+    ("column", "cells"),
+    [
+        (pd.Series([3, "a", pd.NA, True, np.nan, 2.5], dtype=object), ["3", "a", None, "true", None, "2.5"]),
+        (pd.Series([2**70, None], dtype=object), [str(2**70), None]),
+        (pd.Series([2**53 + 1, np.nan, np.int8(3)], dtype=object), [2**53 + 1, None, 3]),
+        (pd.Series([3, None], dtype="Int64"), [3, None]),
+        (pd.Series(["b", 1, None], dtype="category"), ["b", "1", None]),
+        (pd.Series(pd.Categorical(["a", "b"], ["b", "a"])), ["a", "b"]),
+        (pd.Series([np.array([1, 2]), (3,), None]), [[1, 2], [3], None]),
+        (pd.Series([{"x": np.float32(0.5)}, None]), [[("x", 0.5)], None]),
+        (pd.Series(pd.arrays.SparseArray([0, 2])), [0, 2]),
+        (pd.Series(pd.cut([1], [0, 2])), ["(0, 2]"]),
+        (pd.Series(pd.period_range("2024-01", periods=1, freq="M")), ["2024-01"]),
+    ],
+)
+def test_pandas_columns(column, cells):
+    assert [row["0"] for row in read(column.to_frame(0)).rows] == cells
+
+
+def test_large_pieces_are_not_copied_and_small_ones_are_joined():
+    sizes = [50_000, 10, 10, 10, 9000, 5]
+    pieces = np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
+    log = read(pa.table({"id": pa.chunked_array(pieces)}))
+    assert [len(batch.table) for batch in log.batches] == [25_000, 25_000, 9030, 5]
+    assert log.batches[1].table["id"].buffers()[1].address == pieces[0].ctypes.data
+    assert [row["id"] for row in log.rows] == list(range(sum(sizes)))
+
+
+def test_fingerprints_follow_content():
+    def fingerprint(data):
+        return find_sources(data, ReadOptions())[0].fingerprint
+
+    frame = pd.DataFrame({"id": range(1000), "at": pd.date_range("2024", periods=1000, freq="ns")})
+    assert fingerprint(frame) == fingerprint(frame.copy())
+    assert len({fingerprint(other) for other in (frame, frame[1:], frame[::-1], frame[:0])}) == 4
+    assert fingerprint(TABLE.to_reader()) is None
+
+
+def test_what_is_no_log():
+    loop = {}
+    loop["a"] = loop
+    for data, message in [
+        (3, "type int is no log"),
+        ([{}, 3], "row 2 is of type int"),
+        ([loop], "nested more than 32"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            read(data)
