@@ -1,27 +1,32 @@
 """Encoded rows: all that the learner, the scorer and the metrics see of a log."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from clickodds.compiled import Array, Floats, Ints, Keys
+from clickodds.compiled import Array, Floats, Ints, Keys, empty
+from clickodds.features.spelling import spell
+
+MAX_FEATURES = 100_000  # in one row, crosses included
+TOO_MANY_FEATURES = f"more than {MAX_FEATURES:,} features, crosses included"
 
 
 class Slicing(NamedTuple):
     """Which value of one column each row has."""
 
-    keys: Keys  # equal for equal values, and never 0
+    keys: Keys  # equal for equal values
     cells: pa.Array  # the cells themselves, to name a value when it is first met
-    bucketed: bool = False  # a `number` column, sliced by bucket
+    describe: Callable[[Any], str] = spell
 
     def name(self, row: int) -> str:
         """The value as people read it. This is slow: call it once for a value, not for each row."""
-        return str(self.cells[row].as_py())
+        return self.describe(self.cells[row].as_py()).strip() or "(missing)"
 
     def take(self, rows: Ints) -> "Slicing":
-        return Slicing(self.keys[rows], self.cells.take(rows), self.bucketed)
+        return Slicing(self.keys[rows], self.cells.take(rows), self.describe)
 
 
 @dataclass
@@ -35,6 +40,7 @@ class Rows:
     query: Keys | None = None  # adjacent rows with one key are one query
     time: Floats | None = None  # UTC seconds since 1970; NaN where missing
     slices: dict[str, Slicing] = field(default_factory=dict)  # by column
+    number: Ints | None = None  # among all the rows read, where rows are to be sampled
 
     def __len__(self) -> int:
         return len(self.line)
@@ -46,14 +52,39 @@ class Rows:
 
 
 class Features(NamedTuple):
-    """Sparse rows. Row `i` owns `offsets[i]:offsets[i + 1]`, starts with the intercept and repeats no key."""
+    """Sparse rows. Row `i` owns `offsets[i]:offsets[i + 1]`, starts with the intercept and repeats no key.
+
+    The other arrays may run on past the last offset, and the first offset need not be 0.
+    """
 
     offsets: Ints
     keys: Keys
     values: Array  # float32
     columns: Array  # uint16: each feature's column or cross, as an index into `Layout.names`
 
+    @staticmethod
+    def allocate(rows: int, features: int) -> "Features":
+        arrays = (empty(features, dtype) for dtype in (np.uint64, np.float32, np.uint16))
+        return Features(np.zeros(rows + 1, np.int64), *arrays)
+
+    def between(self, first: int, end: int) -> "Features":
+        return self._replace(offsets=self.offsets[first : end + 1])
+
+    def take(self, rows: Ints) -> "Features":
+        sizes = np.diff(self.offsets)[rows]
+        offsets = np.append(0, np.cumsum(sizes))
+        picks = np.repeat(self.offsets[rows] - offsets[:-1], sizes) + np.arange(offsets[-1])
+        return Features(offsets, self.keys[picks], self.values[picks], self.columns[picks])
+
 
 class Examples(NamedTuple):
     rows: Rows
     features: Features
+
+    def between(self, first: int, end: int) -> "Examples":
+        if (first, end) == (0, len(self.rows)):
+            return self
+        return Examples(self.rows.take(np.arange(first, end)), self.features.between(first, end))
+
+    def take(self, rows: Ints) -> "Examples":
+        return Examples(self.rows.take(rows), self.features.take(rows))

@@ -1,0 +1,232 @@
+"""Arrow columns of any type, read as the kind that the spec asks for."""
+
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import types
+
+from clickodds.compiled import Array, Bytes, Flags, Floats, Ints, Keys, empty
+from clickodds.errors import InputError
+from clickodds.features import cells
+from clickodds.features.hashing import column_seed
+from clickodds.features.numbers import ABSURD_VALUE, COMMA, MAX_NUMBER, MAX_VALUE, NOT_A_NUMBER, POINT
+from clickodds.features.outcomes import Faults
+from clickodds.features.spelling import spell
+from clickodds.features.times import ISO, LATEST, NOT_A_TIME, UNITS, read_time
+
+_PLAIN_TEXT = (pa.binary(), pa.string())
+_OTHER_TEXT = (pa.large_binary(), pa.large_string(), pa.binary_view(), pa.string_view())
+
+
+class Ragged(NamedTuple):
+    """A column with any number of features a row."""
+
+    starts: Ints
+    keys: Keys
+    values: Array  # float32
+
+
+class DictionaryKeys:
+    """The keys of each column's latest dictionary, which a file may share among all its batches."""
+
+    def __init__(self) -> None:
+        self._latest: dict[str, tuple[Any, pa.Array, Keys | None]] = {}
+
+    def get(self, column: "Column") -> Keys | None:
+        """None where hashing the rows is cheaper, because the dictionary is large and may not come again."""
+        dictionary = column.array.dictionary
+        identity = ([buffer and buffer.address for buffer in dictionary.buffers()], dictionary.offset, len(dictionary))
+        known, _, keys = self._latest.get(column.name, (None, None, None))
+        if known != identity:
+            keys = None
+        if keys is None and (known == identity or len(dictionary) <= len(column.array)):
+            keys = column.like(dictionary).categories()
+        self._latest[column.name] = (identity, dictionary, keys)  # holding it keeps its addresses from reuse
+        return keys
+
+
+class Column:
+    """One column of one batch. Rows that cannot be read are noted in `faults`."""
+
+    def __init__(self, name: str, array: pa.Array, faults: Faults, decimal_comma: bool = False) -> None:
+        self.name, self.array, self.faults, self.decimal_comma = name, array, faults, decimal_comma
+        self.seed = column_seed(name)
+        if array.type in _OTHER_TEXT:
+            self.array = array.cast(pa.binary())
+        elif isinstance(array, pa.ExtensionArray) and not isinstance(array.type, pa.UuidType):
+            self.array = array.storage
+
+    def like(self, array: pa.Array, faults: Faults | None = None) -> "Column":
+        return Column(self.name, array, self.faults if faults is None else faults, self.decimal_comma)
+
+    def categories(self, keys: Keys | None = None, dictionaries: DictionaryKeys | None = None) -> Keys:
+        array, kind = self.array, self.array.type
+        keys = empty(len(array), np.uint64) if keys is None else keys
+        if kind in _PLAIN_TEXT:
+            cells.hash_texts(self.seed, *_text(array), keys)
+        elif types.is_integer(kind):
+            signed = kind != pa.uint64()
+            cells.hash_integers(self.seed, _view(array.cast(pa.int64()) if signed else array, np.int64), signed, keys)
+        elif types.is_dictionary(kind):
+            faultless = kind.value_type in _PLAIN_TEXT + _OTHER_TEXT or types.is_integer(kind.value_type)
+            table = (dictionaries or DictionaryKeys()).get(self) if faultless else None
+            if table is None or not len(table):
+                return self.like(array.dictionary_decode()).categories(keys)
+            cells.look_up_codes(_view(array.indices.cast(pa.int32()), np.int32), table, keys)
+        else:
+            return self.like(self._spelled()).categories(keys)
+        if array.null_count:
+            cells.mark_nulls(self.seed, _frozen(array.buffers()[0], np.uint8), array.offset, keys)
+        return keys
+
+    def numbers(self) -> Floats:
+        """NaN where a cell is missing, and infinity where it is unreadable."""
+        array, kind = self.array, self.array.type
+        if types.is_dictionary(kind):
+            return self.like(array.dictionary_decode()).numbers()
+        numbers = empty(len(array), np.float64)
+        if kind in _PLAIN_TEXT:
+            cells.parse_numbers(*_text(array), COMMA if self.decimal_comma else POINT, numbers)
+        elif types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind) or types.is_decimal(kind):
+            numbers[:] = _view(array.cast(pa.float64(), safe=False), np.float64)
+        else:
+            return self.like(self._spelled()).numbers()
+        if array.null_count:
+            np.copyto(numbers, np.nan, where=_nulls(array))
+        return numbers
+
+    def buckets(self, keys: Keys | None = None) -> Keys:
+        numbers = self.numbers()
+        self.faults.add(np.abs(numbers) > MAX_NUMBER, NOT_A_NUMBER, self.name)
+        keys = empty(len(numbers), np.uint64) if keys is None else keys
+        cells.hash_buckets(self.seed, numbers, keys)
+        return keys
+
+    def values(self) -> Floats:
+        """Numbers that multiply a weight. NaN where a cell is missing or at fault."""
+        numbers = self.numbers()
+        if (bad := np.abs(numbers) > MAX_VALUE).any():
+            self.faults.add(np.isinf(numbers), NOT_A_NUMBER, self.name)
+            self.faults.add(bad, ABSURD_VALUE, self.name)
+            numbers[bad] = np.nan
+        return numbers
+
+    def seconds(self, time_format: str | None) -> Floats:
+        """UTC seconds since 1970. NaN where a cell is missing."""
+        seconds = self._seconds(time_format or ISO)
+        self.faults.add(np.abs(seconds) > LATEST, NOT_A_TIME, self.name)
+        return seconds
+
+    def several(self, words: bool) -> Ragged:
+        array, kind = self.array, self.array.type
+        if types.is_dictionary(kind):
+            return self.like(array.dictionary_decode()).several(words)
+        if types.is_nested(kind) and not types.is_struct(kind):
+            return self._items(words)
+        if kind not in _PLAIN_TEXT:
+            return self.like(self._spelled()).several(words)
+        offsets, data = _text(array.fill_null("") if array.null_count else array)
+        starts = empty(len(array) + 1, np.int64)
+        keys = empty(int(offsets[-1] - offsets[0]) // 2 + len(array), np.uint64)
+        cells.split_texts(self.seed, offsets, data, words, starts, keys)
+        return Ragged(starts, keys[: starts[-1]], np.ones(starts[-1], np.float32))
+
+    def _items(self, words: bool) -> Ragged:
+        """A column of lists, or of maps from an item to its value."""
+        array, inner = self.array, Faults()
+        if weighted := types.is_map(array.type):
+            array = pa.ListArray.from_arrays(array.offsets, array.values).filter(array.is_valid())
+        items = array.flatten()
+        sizes = np.zeros(len(self.array), np.int64)
+        sizes[~_nulls(self.array)] = array.value_lengths().drop_null().to_numpy()
+        starts = np.append(0, np.cumsum(sizes))
+        if words and not weighted:
+            split = self.like(items, inner).several(words)
+            ragged = split._replace(starts=split.starts[starts])
+        else:
+            keys = self.like(items.field(0) if weighted else items, inner).categories()
+            values = self.like(items.field(1), inner).values() if weighted else np.ones(len(keys))
+            values[np.isnan(values) | (keys == self.like(pa.nulls(1, pa.binary())).categories())] = 0
+            ragged = Ragged(starts, keys, values.astype(np.float32))
+        for item, cause in inner.items():
+            self.faults.setdefault(int(np.searchsorted(starts, item, "right")) - 1, cause)
+        return ragged
+
+    def _seconds(self, time_format: str) -> Floats:
+        array, kind = self.array, self.array.type
+        if types.is_dictionary(kind):
+            return self.like(array.dictionary_decode())._seconds(time_format)
+        if types.is_date(kind):
+            return self.like(array.cast(pa.timestamp("s"), safe=False))._seconds(time_format)
+        if types.is_timestamp(kind):
+            return self.like(array.cast(pa.int64())).numbers() / UNITS[kind.unit]
+        if time_format in UNITS:
+            return self.numbers() / UNITS[time_format]
+        if time_format == ISO and kind in _PLAIN_TEXT:
+            for zone in (None, "UTC"):
+                with suppress(pa.ArrowInvalid):  # Arrow reads a column only if it can read every cell
+                    return self.like(array.cast(pa.string()).cast(pa.timestamp("us", zone)))._seconds(time_format)
+        distinct, codes = self._distinct()
+        return np.array([read_time(cell, time_format) for cell in distinct], np.float64)[codes]
+
+    def _spelled(self) -> pa.Array:
+        """The column as text or integers, whichever spells it faster."""
+        array = self.array
+        if types.is_null(array.type):
+            return array.cast(pa.binary())
+        if types.is_floating(array.type):
+            numbers, exact = self.numbers(), 2.0 ** (53 if array.type == pa.float64() else 24)
+            if ((missing := np.isnan(numbers)) | ((numbers == np.floor(numbers)) & (np.abs(numbers) <= exact))).all():
+                return pa.array(np.where(missing, 0, numbers).astype(np.int64), mask=missing)
+        distinct, codes = self._distinct()
+        texts: list[str] = []
+        causes: dict[str, list[int]] = {}
+        for code, cell in enumerate(distinct):
+            try:
+                texts.append(spell(cell))
+            except ValueError as error:
+                texts.append("")
+                causes.setdefault(str(error), []).append(code)
+        for cause, bad in causes.items():
+            self.faults.add(np.isin(codes, bad), cause, self.name)
+        return pa.array(texts, pa.string()).take(codes)
+
+    def _distinct(self) -> tuple[list[Any], Array]:
+        """The distinct cells as Python objects, and which of them each row has."""
+        array = self.array
+        if types.is_nested(array.type):
+            advice = "flatten it into columns" if types.is_struct(array.type) else "give it the kind list"
+            raise InputError(f"The column {self.name!r} holds {array.type}, not single values: {advice} or ignore it.")
+        if isinstance(array, pa.ExtensionArray):
+            return array.to_pylist(), np.arange(len(array))
+        if types.is_timestamp(array.type):
+            array = array.cast(pa.timestamp("us", array.type.tz), safe=False)
+        encoded = array.dictionary_encode(null_encoding="encode")
+        values = encoded.dictionary
+        distinct = list(values.to_numpy(zero_copy_only=False)) if types.is_floating(values.type) else values.to_pylist()
+        return distinct, _view(encoded.indices, np.int32)
+
+
+def _frozen(buffer: pa.Buffer | None, dtype: type[np.generic]) -> Array:
+    """Always read-only, so that a kernel is compiled once."""
+    view = memoryview(buffer or b"").toreadonly()
+    return np.frombuffer(view, dtype, view.nbytes // np.dtype(dtype).itemsize)
+
+
+def _view(array: pa.Array, dtype: type[np.generic], extra: int = 0) -> Array:
+    return _frozen(array.buffers()[1], dtype)[array.offset : array.offset + len(array) + extra]
+
+
+def _text(array: pa.Array) -> tuple[Array, Bytes]:
+    offsets = _view(array, np.int32, 1) if len(array) else _frozen(pa.py_buffer(bytes(4)), np.int32)
+    return offsets, _frozen(array.buffers()[2], np.uint8)
+
+
+def _nulls(array: pa.Array) -> Flags:
+    if not array.null_count:
+        return np.zeros(len(array), bool)
+    valid = np.unpackbits(_frozen(array.buffers()[0], np.uint8)[array.offset // 8 :], count=array.offset % 8 + len(array), bitorder="little")
+    nulls: Flags = valid[array.offset % 8 :] == 0
+    return nulls
