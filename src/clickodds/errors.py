@@ -20,6 +20,10 @@ class ModelFileError(ClickoddsError):
     """A model file is missing, damaged or from a newer release."""
 
 
+class MemoryShortError(ClickoddsError):
+    """The model cannot grow. It is whole, and has not learned the rows that it was given."""
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence to append to a message about an unknown name.
 

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import types
-from numba.extending import lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, overload, register_model, type_callable
 
 from clickodds.compiled.memory import call_llvm
 
@@ -117,6 +117,8 @@ def maximum(left: Vector, right: Vector) -> Vector:
 
 _define(minimum, _choice("<"))
 _define(maximum, _choice(">"))
+overload(minimum)(lambda left, right: None if _common(left, right) else lambda left, right: min(left, right))
+overload(maximum)(lambda left, right: None if _common(left, right) else lambda left, right: max(left, right))
 
 
 def _operation(result_type: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:

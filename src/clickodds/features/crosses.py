@@ -34,9 +34,11 @@ def compile_crosses(layout: Layout) -> Crosses | None:
     return Crosses(members, np.array(alone), np.array([False, *(name in doubled for name in numbers)]))
 
 
-def merge_repeats(features: Features) -> None:
+def merge_repeats(features: Features, faults: Faults) -> None:
     """Add up the values of a key that a row has twice, in place: the update needs distinct keys."""
-    longest = int(np.diff(features.offsets).max(initial=0))
+    sizes = np.diff(features.offsets)
+    faults.add(sizes > MAX_FEATURES, TOO_MANY_FEATURES)
+    longest = int(sizes.max(initial=0))
     merge_rows(features, np.full(16 << min(longest, MAX_FEATURES).bit_length(), -1, np.int32))
 
 

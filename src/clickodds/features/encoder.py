@@ -62,7 +62,7 @@ class Encoder:
         examples = Examples(rows, reader.features(rows, present))
         present[0] = len(rows)
         if reader.may_repeat:
-            merge_repeats(examples.features)
+            merge_repeats(examples.features, reader.faults)
         crossed_sizes(examples.features, self.crosses, reader.faults)
         if reader.faults:
             rejects += (late := self._rejects(reader, rows, counted=True))

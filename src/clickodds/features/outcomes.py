@@ -55,5 +55,5 @@ def make_rows(spec: Spec, lines: Ints, numbers: dict[str, Floats], faults: Fault
             weight = np.where(label == 0, weight / spec.negatives_kept, weight)
     if faults:
         lost = clicks[list(faults)]
-        label[list(faults)] = np.where((lost >= 0) & (lost <= MAX_WEIGHT), lost, 1.0)
+        label[list(faults)] = np.where((lost >= 0) & (lost <= (MAX_WEIGHT if shown is None else 1)), lost, 1.0)
     return Rows(lines, label, weight, base)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import msgspec
 
 from clickodds.errors import SpecError
-from clickodds.spec.settings import CONTROL, ENSEMBLE, RATES, Spec, parse_size
+from clickodds.spec.settings import CONTROL, ENSEMBLE, RATES, Rule, Spec, parse_size
 
 MAX_VARIANTS = 1024
 _SMALLEST_LIMIT = 65_536
@@ -22,6 +22,10 @@ def check(spec: Spec) -> Spec:
     if problem := next(_problems(spec), None):
         raise SpecError(problem)
     return spec
+
+
+def penalties_lacking(rule: Rule) -> list[str]:
+    return [] if rule == "ftrl" else ["l1", "l2"] if rule in ("ogd", "ogd-global") else ["l2"]
 
 
 def _problems(spec: Spec) -> Iterator[str]:
@@ -41,8 +45,10 @@ def _problems(spec: Spec) -> Iterator[str]:
     for key, default in (("weights", "float"), ("rates", "gradients"), ("sharing", "exact")):
         if rule != "ftrl" and (value := getattr(memory, key)) != default:
             yield f'memory.{key} = "{value}" is built on the state of FTRL, not on that of "{rule}".'
-    if memory.rates == "counts" and "value" in spec.features.values():
-        yield 'memory.rates = "counts" assumes indicator features, so it cannot learn a "value" column.'
+    for settings in (spec.learner, *spec.variants.values()):
+        for penalty in penalties_lacking(rule):
+            if getattr(settings, penalty) not in (None, "auto", 0):
+                yield f'The rule "{rule}" has no {penalty} penalty.'
     if memory.sharing == "single-value":
         if memory.weights != "float" or memory.rates != "gradients":
             yield "The single value structure has one coefficient for all variants: it takes no other codec."

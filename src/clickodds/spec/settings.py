@@ -34,7 +34,7 @@ class Learner(_Table, frozen=True):
     rule: Rule = "ftrl"
     alpha: Rate | Auto = "auto"
     beta: Rate | Auto = "auto"
-    l1: Penalty | Auto = "auto"  # under "ogd-count", the count that a feature must pass
+    l1: Penalty | Auto = "auto"  # also the count of "ogd-count" and the threshold of "truncation"
     l2: Penalty | Auto = "auto"
     period: Annotated[int, Meta(ge=1, le=10**9)] = 10  # rows between truncations
     threshold: Annotated[float, Meta(gt=0)] = float("inf")  # "truncated-gradient" spares larger weights

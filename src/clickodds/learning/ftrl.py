@@ -1,0 +1,109 @@
+"""FTRL-Proximal: Algorithm 1 of McMahan et al. (2013), eight numbers at a time.
+
+    w  = (clip(z, -l1, l1) - z) / ((β + √n)/α + l2)
+    g  = weight · (p - y) · x
+    z += g - w · (√(n + g²) - √n)/α
+    n += g²
+
+z is a float64, since in a float32 the small steps of unclicked rows round away and the model drifts
+upward. n is a float32: the update uses the n that was stored, so its rounding moves no weight.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from clickodds.compiled import Array, Bytes, Floats, helper, kernel
+from clickodds.compiled.memory import Address, address_of
+from clickodds.compiled.vectors import Vector, convert, fill, gather, lane_numbers, load, load_where, maximum, minimum, scatter, sqrt, store, total, where
+from clickodds.learning.index import ABSENT
+from clickodds.learning.rule import LANES, Lesson, fetch_ahead, sigmoid
+
+MAX_N = 1e37  # inside float32
+Z_AT = 4  # a plain row is n and then z
+SCRATCH = 6 * LANES  # numbers that are kept for each 8 features, between predicting and updating
+
+
+class Rates(NamedTuple):
+    """One variant's, or a vector of eight."""
+
+    per_alpha: Vector  # 1/α
+    beta: Vector
+    l1: Vector
+    l2: Vector
+
+
+@helper
+def rates_of(rates: Floats, variant: int) -> Rates:
+    return Rates(1 / rates[0, variant], rates[1, variant], rates[2, variant], rates[3, variant])
+
+
+@helper
+def root_of(n: Vector) -> Vector:
+    return convert(np.float64, sqrt(n))
+
+
+@helper
+def stiffness(root: Vector, rates: Rates) -> Vector:
+    """The pull of z that it takes to move a weight by 1."""
+    return (rates.beta + root) * rates.per_alpha + rates.l2
+
+
+@helper
+def weight_of(z: Vector, root: Vector, rates: Rates) -> Vector:
+    return (minimum(maximum(z, 0 - rates.l1), rates.l1) - z) / stiffness(root, rates)
+
+
+@helper
+def next_n(n: Vector, squared_gradient: Vector) -> Vector:
+    return convert(np.float32, minimum(convert(np.float64, n) + squared_gradient, MAX_N))
+
+
+@helper
+def next_z(z: Vector, w: Vector, gradient: Vector, root_gain: Vector, rates: Rates) -> Vector:
+    return z + (gradient - w * root_gain * rates.per_alpha)
+
+
+@helper
+def weigh_features(state: Bytes, lesson: Lesson, i: int, end: int, rates: Rates, work: Address) -> Vector:
+    """w·x for up to 8 features from `i`, of plain rows. What `update_features` needs is left at `work`."""
+    inside = lane_numbers(np.int64, LANES) < end - i
+    rows = where(inside, load(np.uint32, LANES, address_of(lesson.rows) + 4 * i), ABSENT)
+    x = convert(np.float64, load_where(np.float32, address_of(lesson.features.values) + 4 * i, rows != ABSENT))
+    store(work, convert(np.int64, rows) * state.shape[1])
+    n = gather(np.float32, LANES, address_of(state), work)
+    z = gather(np.float64, LANES, address_of(state) + Z_AT, work)
+    root = root_of(n)
+    w = weight_of(z, root, rates)
+    store(work + 64, x)
+    store(work + 128, z)
+    store(work + 192, w)
+    store(work + 256, root)
+    store(work + 320, n)
+    return w * x
+
+
+@helper
+def update_features(state: Bytes, error: Vector, squared_error: Vector, rates: Rates, work: Address) -> None:
+    x, z = load(np.float64, LANES, work + 64), load(np.float64, LANES, work + 128)
+    w, root = load(np.float64, LANES, work + 192), load(np.float64, LANES, work + 256)
+    n = next_n(load(np.float32, LANES, work + 320), x * x * squared_error)
+    scatter(address_of(state), work, n)
+    scatter(address_of(state) + Z_AT, work, next_z(z, w, x * error, root_of(n) - root, rates))
+
+
+@kernel
+def learn_plain(state: Bytes, lesson: Lesson, settings: Floats, scratch: Floats, p: Array) -> None:
+    """One model in floating point, with a feature in each lane."""
+    offsets, rates = lesson.features.offsets, rates_of(settings, 0)
+    for example in range(len(p)):
+        start, end = offsets[example], offsets[example + 1]
+        fetch_ahead(state, lesson.rows, start, end, offsets[len(p)])
+        products, work = fill(np.float64, LANES, 0), address_of(scratch)
+        for i in range(start, end, LANES):
+            products = products + weigh_features(state, lesson, i, end, rates, work)
+            work += 8 * SCRATCH
+        p[example, 0] = sigmoid(lesson.base[example] + total(products))
+        error = lesson.weight[example] * (p[example, 0] - lesson.label[example])
+        for block in range(address_of(scratch), work, 8 * SCRATCH):
+            update_features(state, error, error * error, rates, block)

@@ -1,0 +1,100 @@
+"""Keys to state rows: an open-addressing table whose buckets are cache lines.
+
+A bucket holds five keys, their five rows and how many it has. A full one spills into the next.
+Rows are handed out in order of arrival, so the common features sit together in the cache.
+"""
+
+import math
+
+import numpy as np
+
+from clickodds.compiled import Array, Keys, aligned_zeros, helper, kernel
+from clickodds.compiled.memory import Address, Word, address_of, peek, poke, prefetch, trailing_zeros, wide_product
+from clickodds.compiled.vectors import bit_mask, load
+from clickodds.features.hashing import INTERCEPT_KEY
+
+ABSENT = 0  # the row of every unknown key. Its state stays zero
+INTERCEPT_ROW = 1
+FIRST_ROW = 5  # rows 2 to 4 have no key: they give the intercept room to be wider than other features
+MAX_ROWS = 2**32 - 1
+AHEAD = 32  # keys to fetch before they are needed
+
+_SLOTS, _LOAD = 5, 4  # a bucket's keys at most, and at most on average
+_ROWS_AT, _COUNT_AT, _BUCKET = 40, 60, 64
+BYTES_PER_KEY = _BUCKET // _LOAD
+
+
+class KeyIndex:
+    def __init__(self, capacity: int, keys: Keys | None = None) -> None:
+        """Room for `capacity` rows, of which the first hold `keys`, in the form that `keys()` gives."""
+        if keys is None:
+            keys = np.zeros(FIRST_ROW, np.uint64)
+            keys[INTERCEPT_ROW] = INTERCEPT_KEY
+        self.capacity = capacity
+        self.buckets: Keys = aligned_zeros(8 * math.ceil(capacity / _LOAD), np.uint64)
+        self.size = len(keys)  # rows in use
+        _insert_all(self.buckets, np.require(keys, requirements="W"))
+
+    def keys(self) -> Keys:
+        """The key of each row in use."""
+        keys = np.zeros(self.size, np.uint64)
+        _list_keys(self.buckets, keys)
+        return keys
+
+
+@helper
+def home(buckets: Keys, key: Word) -> Address:
+    return int(address_of(buckets) + _BUCKET * np.int64(wide_product(key, np.uint64(len(buckets) >> 3))[0]))
+
+
+@helper
+def _next(buckets: Keys, bucket: Address) -> Address:
+    return int(bucket + _BUCKET if bucket + _BUCKET < address_of(buckets) + 8 * len(buckets) else address_of(buckets))
+
+
+@helper
+def find(buckets: Keys, key: Word) -> int:
+    bucket = home(buckets, key)
+    while True:
+        if found := bit_mask(load(np.uint64, 8, bucket) == key) & np.uint64(2**_SLOTS - 1):
+            return int(peek(np.uint32, bucket + _ROWS_AT + 4 * trailing_zeros(found)))
+        if peek(np.uint32, bucket + _COUNT_AT) < _SLOTS:
+            return ABSENT
+        bucket = _next(buckets, bucket)
+
+
+@helper
+def insert(buckets: Keys, key: Word, row: int) -> None:
+    bucket = home(buckets, key)
+    while (count := np.int64(peek(np.uint32, bucket + _COUNT_AT))) == _SLOTS:
+        bucket = _next(buckets, bucket)
+    poke(np.uint64, bucket + 8 * count, key)
+    poke(np.uint32, bucket + _ROWS_AT + 4 * count, row)
+    poke(np.uint32, bucket + _COUNT_AT, count + 1)
+
+
+@kernel
+def find_rows(buckets: Keys, keys: Keys, rows: Array) -> None:
+    last = len(rows) - 1
+    for i in range(min(AHEAD, last)):
+        prefetch(home(buckets, keys[i]))
+    for i in range(len(rows)):
+        prefetch(home(buckets, keys[np.uint64(min(i + AHEAD, last))]))
+        rows[i] = find(buckets, keys[i])
+
+
+@kernel
+def _insert_all(buckets: Keys, keys: Keys) -> None:
+    # In row order, so that the earliest and commonest keys are the ones that stay in their home bucket.
+    insert(buckets, keys[INTERCEPT_ROW], INTERCEPT_ROW)
+    for row in range(FIRST_ROW, len(keys)):
+        prefetch(home(buckets, keys[min(row + AHEAD, len(keys) - 1)]))
+        insert(buckets, keys[row], row)
+
+
+@kernel
+def _list_keys(buckets: Keys, keys: Keys) -> None:
+    """An empty slot gives the row ABSENT the key 0."""
+    for bucket in range(address_of(buckets), address_of(buckets) + 8 * len(buckets), _BUCKET):
+        for slot in range(_SLOTS):
+            keys[peek(np.uint32, bucket + _ROWS_AT + 4 * slot)] = peek(np.uint64, bucket + 8 * slot)

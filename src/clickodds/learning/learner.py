@@ -1,0 +1,131 @@
+"""Examples in, predictions out, and the state that changes between them."""
+
+from typing import Any
+
+import numpy as np
+
+from clickodds.compiled import Array, Floats, Keys, empty
+from clickodds.features.examples import Features
+from clickodds.features.trials import with_dropout
+from clickodds.learning.admission import Admission, assign_rows
+from clickodds.learning.index import FIRST_ROW, INTERCEPT_ROW, find_rows
+from clickodds.learning.rule import LANES, Lesson
+from clickodds.learning.rules import make_rule
+from clickodds.learning.table import Table
+from clickodds.spec import Layout, Spec, parse_size
+
+NO_RATES = np.empty(0)
+_FAINT = 0.01  # a weight that is added when ranking features, so that of two zeros the better known stays
+
+
+class Learner:
+    """The weights of every variant of a resolved spec. Models are numbered as in `spec.models`."""
+
+    def __init__(self, spec: Spec, state: dict[str, Array] | None = None) -> None:
+        self.spec, self.rule = spec, make_rule(spec, Layout(spec))
+        filters = {name.removeprefix("filter."): array for name, array in (state or {}).items()}
+        self.admission = Admission(spec, filters)
+        limit = spec.memory.limit and parse_size(spec.memory.limit)
+        self.table = Table(self.rule.dtype.itemsize, limit - self.admission.most_bytes if isinstance(limit, int) else None)
+        self.steps = 0  # examples learned
+        if state:
+            self.steps, self.table.evicted, capacity = state["counts"].tolist()
+            self.table.fill(state["keys"], state["rows"], capacity)
+
+    def state(self) -> dict[str, Array]:
+        counts = np.array([self.steps, self.table.evicted, self.table.index.capacity])
+        filters = {f"filter.{name}": array for name, array in self.admission.state().items()}
+        return {"keys": self.table.index.keys(), "rows": self.table.rows, "counts": counts, **filters}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Learner, (self.spec, self.state())
+
+    @property
+    def bytes(self) -> int:
+        return self.table.bytes + self.admission.gate.words.nbytes
+
+    def learn(self, features: Features, label: Floats, weight: Floats, base: Floats) -> Floats:
+        """Each model's prediction for each example, from before it learned that example."""
+        if dropout := self.spec.trials.dropout:
+            features = with_dropout(features, weight, dropout, self.spec.seed, self.steps)
+            weights = np.column_stack([np.zeros(len(weight)), weight]).ravel()
+            p = np.ascontiguousarray(self._learn(features, label.repeat(2), weights, base.repeat(2))[::2])
+        else:
+            p = self._learn(features, label, weight, base)
+        if self.spec.trials.bagging:
+            margins = np.log(p[:, 1:] / (1 - p[:, 1:])).mean(axis=1)
+            p = np.column_stack([p, 1 / (1 + np.exp(-margins))])
+        return p
+
+    def _learn(self, features: Features, label: Floats, weight: Floats, base: Floats) -> Floats:
+        table, first, count = self.table, 0, len(label)
+        table.check_memory(features.offsets[count] - features.offsets[0])
+        rows, p = empty(features.offsets[count] + LANES, np.uint32), np.empty((count, self.rule.variants))
+        while True:
+            index = table.index
+            done, index.size, steps = assign_rows(
+                index.buckets, index.size, index.capacity, self.admission.gate, features, weight, self.steps, rows
+            )
+            self.rule.learn(table.state, Lesson(features, rows, label, weight, base, self.steps), p[first : first + done])
+            self.steps, first = steps, first + done
+            if first == count:
+                return p
+            del index
+            features, label, weight, base = features.between(done, len(label)), label[done:], weight[done:], base[done:]
+            self.admission.roll()
+            table.make_room(int(features.offsets[1] - features.offsets[0]), self._importance)
+
+    def read(self, keys: Keys, model: int, weights: Floats, rates: Floats = NO_RATES) -> None:
+        """Write the weight of each key, and its learning rate unless `rates` is empty. Changes nothing."""
+        rows = np.empty(len(keys), np.uint32)
+        find_rows(self.table.index.buckets, keys, rows)
+        self._read(rows, model, weights, rates)
+
+    def _read(self, rows: Array, model: int, weights: Floats, rates: Floats) -> None:
+        if model < self.rule.variants:
+            return self.rule.read(self.table.state, rows, model, self.steps, weights, rates)
+        weights[: len(rows)] = rates[: len(rows)] = 0  # the ensemble: a mean of margins is the margin of the mean weights
+        own = np.empty((2, len(rows)))
+        for variant in range(1, model):
+            self._read(rows, variant, *own)
+            weights[: len(rows)] += own[0] / (model - 1)
+            rates[: len(rows)] += own[1, : len(rates)] / (model - 1)
+        return None
+
+    def weights(self, model: int, *, rates: bool = False) -> tuple[Floats, Floats]:
+        """The weight of each feature in the order of `keys()`, and its learning rate if asked."""
+        rows = np.arange(FIRST_ROW - 1, self.table.index.size, dtype=np.uint32)
+        rows[0] = INTERCEPT_ROW
+        weights, etas = np.empty(len(rows)), np.empty(len(rows) if rates else 0)
+        self._read(rows, model, weights, etas)
+        return weights, etas
+
+    def keys(self) -> Keys:
+        """Of every feature, the intercept first."""
+        keys = self.table.index.keys()
+        keys[FIRST_ROW - 1] = keys[INTERCEPT_ROW]
+        return keys[FIRST_ROW - 1 :]
+
+    def changed(self, spec: Spec) -> "Learner":
+        """The same weights under other rates, penalties, features or limit."""
+        learner = Learner(spec, self.state())
+        learner.rule.adopt(learner.table.rows, self.rule, self.steps)
+        return learner
+
+    def extract(self, variant: int, spec: Spec) -> "Learner":
+        """One variant as a learner of its own, for the `spec` that describes it alone."""
+        state = self.state()
+        rows = self.rule.extract(self.table.rows, variant, make_rule(spec, Layout(spec)))
+        used = rows.any(axis=1)
+        used[:FIRST_ROW] = True
+        return Learner(spec, state | {"keys": state["keys"][used], "rows": rows[used]})
+
+    def _importance(self, rows: Array) -> Floats:
+        """About how far the loss would move without a feature: its weight times the evidence for it, √n."""
+        importance, (weights, rates) = np.zeros(len(rows)), np.empty((2, len(rows)))
+        for variant in range(self.rule.variants):
+            self._read(rows, variant, weights, rates)
+            alpha, beta = self.rule.rates[:2, variant]
+            evidence = 1 if self.spec.learner.rule == "ogd-global" else alpha / rates - beta
+            importance = np.maximum(importance, (np.abs(weights) + _FAINT) * evidence)
+        return importance

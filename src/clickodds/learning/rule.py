@@ -1,0 +1,77 @@
+"""What every update rule has in common."""
+
+import math
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+
+from clickodds.compiled import Array, Bytes, Floats, helper
+from clickodds.compiled.memory import address_of, prefetch
+from clickodds.features.examples import Features
+from clickodds.spec import RATES, Layout, Spec
+
+LANES = 8
+MAX_MARGIN = 30.0  # keeps every probability strictly between 0 and 1
+AHEAD = 48  # features whose state is fetched before it is needed
+
+
+class Lesson(NamedTuple):
+    """Examples whose features have been given state rows."""
+
+    features: Features
+    rows: Array  # uint32, one for each feature and then LANES spare
+    label: Floats
+    weight: Floats
+    base: Floats
+    step: int  # examples learned before these
+
+
+class Rule(ABC):
+    """An update rule with its settings. The state is the caller's: a row of `dtype` for each feature."""
+
+    dtype: np.dtype[np.void]
+
+    def __init__(self, spec: Spec, layout: Layout) -> None:
+        self.spec, self.layout, self.variants = spec, layout, len(spec.learners)
+        rates = [spec.rates_of(variant) for variant in spec.learners.values()]
+        padding = ((0, 0), (0, -self.variants % LANES))
+        self.rates: Floats = np.pad(np.array([[own[name] for own in rates] for name in RATES], float), padding, "edge")
+        self.uses: Floats = np.ascontiguousarray(np.pad(np.array(layout.uses, float).T, padding))  # by column and variant
+
+    @abstractmethod
+    def learn(self, state: Bytes, lesson: Lesson, p: Floats) -> None:
+        """For each example in turn, write each variant's prediction to `p` and then update it."""
+
+    @abstractmethod
+    def read(self, state: Bytes, rows: Array, variant: int, step: int, weights: Floats, rates: Floats) -> None:
+        """The weight of each row after `step` examples, and its learning rate unless `rates` is empty."""
+
+    @abstractmethod
+    def adopt(self, state: Bytes, old: "Rule", step: int) -> None:
+        """Rewrite state that was learned under other settings, so that a new rate moves no weight."""
+
+    @abstractmethod
+    def extract(self, state: Bytes, variant: int, alone: "Rule") -> Bytes:
+        """One variant's state as that of a model of its own. A row that it never used is all zeros."""
+
+    def fields(self, state: Bytes) -> Array:
+        return state.view(self.dtype)[:, 0]
+
+
+@helper
+def sigmoid(margin: float) -> float:
+    return 1 / (1 + math.exp(-min(max(margin, -MAX_MARGIN), MAX_MARGIN)))
+
+
+@helper
+def fetch_ahead(state: Bytes, rows: Array, start: int, end: int, last: int) -> None:
+    """Start fetching the state of as many features as `start:end` has, some way further on."""
+    width = state.shape[1]
+    for i in range(np.uint64(min(start + AHEAD, last)), np.uint64(min(end + AHEAD, last))):
+        place = address_of(state) + width * np.int64(rows[i])
+        prefetch(place + width - 1)
+        prefetch(place)
+        if width > 64:
+            for line in range(place + 64, place + width - 1, 64):
+                prefetch(line)

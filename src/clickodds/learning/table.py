@@ -1,0 +1,113 @@
+"""The learner's memory: an index and a state row for each feature, growing up to a limit."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from clickodds.compiled import Array, Bytes, Flags, Keys, aligned_zeros
+from clickodds.errors import MemoryShortError, SpecError
+from clickodds.learning.index import BYTES_PER_KEY, FIRST_ROW, MAX_ROWS, KeyIndex
+
+EVICTED_SHARE = 0.2
+_FIRST_CAPACITY = 1024
+_SMALL = 1 << 20  # rows. Up to here growth is quick, and from here it is thrifty
+_RUN = 1 << 16  # rows handled at once, where all at once would double the memory
+_HEADROOM = 200_000_000  # bytes to leave free
+
+
+class Table:
+    def __init__(self, width: int, budget: int | None) -> None:
+        """Rows of `width` bytes. With their index they may take `budget` bytes."""
+        self._most = MAX_ROWS if budget is None else min(MAX_ROWS, (budget - 64) // (width + BYTES_PER_KEY))
+        self._limited = budget is not None
+        self.index = KeyIndex(max(FIRST_ROW, min(_FIRST_CAPACITY, self._most)))
+        self.state = self._allocate(self.index.capacity, width)
+        self.evicted = 0
+
+    @property
+    def features(self) -> int:
+        """The intercept is one of them."""
+        return self.index.size - FIRST_ROW + 1
+
+    @property
+    def rows(self) -> Bytes:
+        return self.state[: self.index.size]
+
+    @property
+    def bytes(self) -> int:
+        return self.index.buckets.nbytes + self.rows.nbytes
+
+    def fill(self, keys: Keys, rows: Bytes, capacity: int) -> None:
+        """Replace the contents. If they are over the limit, the next example evicts."""
+        self.index = KeyIndex(max(len(keys), min(capacity, self._most)), keys)
+        self.state = self._allocate(self.index.capacity, rows.shape[1])
+        self.state[: len(rows)] = rows
+
+    def check_memory(self, more: int) -> None:
+        """Raise, before anything changes, if `more` features could outgrow the machine."""
+        capacity, width = self.index.capacity, self.state.shape[1]
+        if self._limited or self.index.size + more <= capacity:
+            return
+        needed = max(self._grown(capacity), self.index.size + more) * (width + BYTES_PER_KEY)
+        if needed > _HEADROOM // 10 and needed + _HEADROOM > (free := free_memory()):
+            raise MemoryShortError(
+                f"The model has {self.features:,} features and may need {needed / 1e6:,.0f} MB to grow, but "
+                f"{free / 1e6:,.0f} MB are free. Set memory.limit, and it will evict what matters least instead."
+            )
+
+    def make_room(self, more: int, importance: Callable[[Array], Array]) -> None:
+        """Grow, or at the limit evict, until `more` rows fit. `importance` ranks the rows that it is given."""
+        if FIRST_ROW + 2 * more > self._most:
+            raise SpecError(f"memory.limit holds {max(self._most, 0):,} features: too few for rows of {more:,}.")
+        while self.index.size + more > self.index.capacity:
+            keys, capacity = self.index.keys(), min(self._grown(self.index.capacity), self._most)
+            if capacity <= self.index.capacity:
+                keys = self._evict(keys, importance)
+            del self.index  # free the old one first
+            if capacity > len(self.state):
+                old, self.state = self.state, self._allocate(min(2 * capacity, self._most), self.state.shape[1])
+                self.state[: len(keys)] = old[: len(keys)]
+                del old
+            self.index = KeyIndex(max(capacity, len(keys)), keys)
+
+    def _evict(self, keys: Keys, importance: Callable[[Array], Array]) -> Keys:
+        size = len(keys)
+        runs = [np.arange(start, min(start + _RUN, size), dtype=np.uint32) for start in range(FIRST_ROW, size, _RUN)]
+        kept = _all_but_least(np.concatenate([importance(run).astype(np.float32) for run in runs]))
+        end = FIRST_ROW
+        for run in runs:
+            chosen = run[kept[run - FIRST_ROW]]
+            self.state[end : end + len(chosen)], keys[end : end + len(chosen)] = self.state[chosen], keys[chosen]
+            end += len(chosen)
+        self.state[end:size] = 0
+        self.evicted += size - end
+        return keys[:end]
+
+    @staticmethod
+    def _grown(capacity: int) -> int:
+        return 4 * capacity if capacity < _SMALL else 3 * capacity // 2
+
+    @staticmethod
+    def _allocate(rows: int, width: int) -> Bytes:
+        return aligned_zeros(rows * width, np.uint8).reshape(rows, width)
+
+
+def _all_but_least(scores: Array) -> Flags:
+    """Of equal scores, the oldest go first."""
+    count = max(1, int(EVICTED_SHARE * len(scores)))
+    line = np.partition(scores, count - 1)[count - 1]
+    kept: Flags = scores >= line
+    kept[np.flatnonzero(scores == line)[: count - np.count_nonzero(~kept)]] = False
+    return kept
+
+
+def free_memory() -> int:
+    """What the machine has free, or the container if that is less."""
+    import psutil
+
+    free = int(psutil.virtual_memory().available)
+    with suppress(OSError, ValueError):  # no control group, or no limit on it
+        free = min(free, int(Path("/sys/fs/cgroup/memory.max").read_text()) - psutil.Process().memory_info().rss)
+    return free
