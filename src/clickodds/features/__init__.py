@@ -1,1 +1,1 @@
-"""Cells to examples."""
+"""Cells to examples: spelling, buckets, words, crosses, the text tokenizers and sampling."""

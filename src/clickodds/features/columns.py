@@ -10,7 +10,7 @@ from pyarrow import types
 from clickodds.compiled import Array, Bytes, Flags, Floats, Ints, Keys, empty
 from clickodds.errors import InputError
 from clickodds.features import cells
-from clickodds.features.hashing import column_seed
+from clickodds.features.hashing import column_seed, missing_key_of
 from clickodds.features.numbers import ABSURD_VALUE, COMMA, MAX_NUMBER, MAX_VALUE, NOT_A_NUMBER, POINT
 from clickodds.features.outcomes import Faults
 from clickodds.features.spelling import spell
@@ -57,6 +57,13 @@ class Column:
             self.array = array.cast(pa.binary())
         elif isinstance(array, pa.ExtensionArray) and not isinstance(array.type, pa.UuidType):
             self.array = array.storage
+
+    @property
+    def missing_key(self) -> np.uint64:
+        return missing_key_of(self.name)
+
+    def objects(self, rows: Ints) -> list[Any]:
+        return _objects(self.array.take(rows))
 
     def like(self, array: pa.Array, faults: Faults | None = None) -> "Column":
         return Column(self.name, array, self.faults if faults is None else faults, self.decimal_comma)
@@ -148,7 +155,7 @@ class Column:
         else:
             keys = self.like(items.field(0) if weighted else items, inner).categories()
             values = self.like(items.field(1), inner).values() if weighted else np.ones(len(keys))
-            values[np.isnan(values) | (keys == self.like(pa.nulls(1, pa.binary())).categories())] = 0
+            values[np.isnan(values) | (keys == self.missing_key)] = 0
             ragged = Ragged(starts, keys, values.astype(np.float32))
         for item, cause in inner.items():
             self.faults.setdefault(int(np.searchsorted(starts, item, "right")) - 1, cause)
@@ -201,12 +208,16 @@ class Column:
             raise InputError(f"The column {self.name!r} holds {array.type}, not single values: {advice} or ignore it.")
         if isinstance(array, pa.ExtensionArray):
             return array.to_pylist(), np.arange(len(array))
-        if types.is_timestamp(array.type):
-            array = array.cast(pa.timestamp("us", array.type.tz), safe=False)
         encoded = array.dictionary_encode(null_encoding="encode")
-        values = encoded.dictionary
-        distinct = list(values.to_numpy(zero_copy_only=False)) if types.is_floating(values.type) else values.to_pylist()
-        return distinct, _view(encoded.indices, np.int32)
+        return _objects(encoded.dictionary), _view(encoded.indices, np.int32)
+
+
+def _objects(array: pa.Array) -> list[Any]:
+    if types.is_floating(array.type):  # a float32 is spelled with fewer digits than its float64
+        return list(array.to_numpy(zero_copy_only=False))
+    if types.is_timestamp(array.type):
+        array = array.cast(pa.timestamp("us", array.type.tz), safe=False)
+    return list(array.to_pylist())
 
 
 def _frozen(buffer: pa.Buffer | None, dtype: type[np.generic]) -> Array:

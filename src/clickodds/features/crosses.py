@@ -1,6 +1,5 @@
 """Merging a row's repeated features, and adding its crosses."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +11,6 @@ from clickodds.features.numbers import ABSURD_VALUE, MAX_VALUE
 from clickodds.features.outcomes import Faults
 from clickodds.spec import Layout
 
-_PIECE = 1 << 19  # features, about: crosses can make a batch a thousand times as large
 
 
 class Crosses(NamedTuple):
@@ -51,12 +49,6 @@ def crossed_sizes(features: Features, crosses: Crosses | None, faults: Faults) -
         faults.add(largest > MAX_VALUE, f"a cross with {ABSURD_VALUE}")
     faults.add(sizes > MAX_FEATURES, TOO_MANY_FEATURES)
     return sizes
-
-
-def pieces(sizes: Ints) -> Iterator[tuple[int, int]]:
-    """Runs of rows that are small enough to cross at once."""
-    cuts = np.flatnonzero(np.diff(np.cumsum(sizes) // _PIECE)) + 1
-    return zip([0, *cuts.tolist()], [*cuts.tolist(), len(sizes)], strict=True)
 
 
 def add_crosses(features: Features, crosses: Crosses, sizes: Ints) -> Features:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from clickodds.compiled import Array, Floats, Ints, Keys, empty
-from clickodds.features.spelling import spell
+from clickodds.features.spelling import show
 
 MAX_FEATURES = 100_000  # in one row, crosses included
 TOO_MANY_FEATURES = f"more than {MAX_FEATURES:,} features, crosses included"
@@ -19,7 +19,7 @@ class Slicing(NamedTuple):
 
     keys: Keys  # equal for equal values
     cells: pa.Array  # the cells themselves, to name a value when it is first met
-    describe: Callable[[Any], str] = spell
+    describe: Callable[[Any], str] = show
 
     def name(self, row: int) -> str:
         """The value as people read it. This is slow: call it once for a value, not for each row."""
@@ -40,7 +40,7 @@ class Rows:
     query: Keys | None = None  # adjacent rows with one key are one query
     time: Floats | None = None  # UTC seconds since 1970; NaN where missing
     slices: dict[str, Slicing] = field(default_factory=dict)  # by column
-    number: Ints | None = None  # among all the rows read, where rows are to be sampled
+    number: Ints | None = None  # for sampling: the row's place in its batch, or else its query's
 
     def __len__(self) -> int:
         return len(self.line)
@@ -80,11 +80,6 @@ class Features(NamedTuple):
 class Examples(NamedTuple):
     rows: Rows
     features: Features
-
-    def between(self, first: int, end: int) -> "Examples":
-        if (first, end) == (0, len(self.rows)):
-            return self
-        return Examples(self.rows.take(np.arange(first, end)), self.features.between(first, end))
 
     def take(self, rows: Ints) -> "Examples":
         return Examples(self.rows.take(rows), self.features.take(rows))

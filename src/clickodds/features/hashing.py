@@ -91,3 +91,9 @@ def _hash_name(name: Bytes) -> Word:
 def column_seed(name: str) -> np.uint64:
     """What each key of a column starts from."""
     return np.uint64(_hash_name(np.frombuffer(name.encode(), np.uint8)))
+
+
+def missing_key_of(column: str) -> np.uint64:
+    """`missing_key` for use outside a kernel."""
+    high, low = divmod(int(column_seed(column)) * int(MULTIPLIER), 2**64)
+    return np.uint64(high ^ low)

@@ -135,3 +135,11 @@ def spell(cell: Any) -> str:
     if isinstance(cell, list | tuple | dict | set | np.ndarray):
         raise ValueError("several values where one is expected")
     return str(cell.item() if isinstance(cell, np.datetime64) else cell)
+
+
+def show(cell: Any) -> str:
+    """Any cell as text for people to read."""
+    try:
+        return spell(cell)
+    except ValueError:
+        return str(cell)

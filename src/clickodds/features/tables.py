@@ -15,7 +15,7 @@ from clickodds.features.hashing import INTERCEPT_KEY
 from clickodds.features.numbers import bucket_name
 from clickodds.features.outcomes import Faults, make_rows
 from clickodds.features.plan import Plan
-from clickodds.features.spelling import is_missing, spell
+from clickodds.features.spelling import is_missing, show
 from clickodds.logs.batches import TableBatch
 from clickodds.spec import find_column
 
@@ -49,7 +49,7 @@ class TableReader:
 
     def quote(self, rows: list[int]) -> list[str]:
         records = self._table.take(rows).to_pylist()
-        return [", ".join(f"{name}={_show(cell)}" for name, cell in record.items()) for record in records]
+        return [", ".join(f"{name}={show(cell)}" for name, cell in record.items()) for record in records]
 
     def features(self, rows: Rows, present: Ints) -> Features:
         """Also fills in the rows' slices, and counts in `present` the rows that have each column."""
@@ -68,7 +68,7 @@ class TableReader:
                 column.buckets(own) if kind == "number" else column.categories(own, self._dictionaries)
                 present[number] = cells.count_present(column.seed, own)
                 if name in plan.sliced:
-                    rows.slices[name] = Slicing(own.copy(), column.array, _bucket if kind == "number" else _show)
+                    rows.slices[name] = Slicing(own.copy(), column.array, _bucket if kind == "number" else show)
             elif kind in _LANES:
                 numbers = column.values() if kind == "value" else column.seconds(plan.spec.format_of(name))
                 known = np.isfinite(numbers)
@@ -85,7 +85,7 @@ class TableReader:
         for name in plan.sliced:
             if name not in rows.slices:
                 column = self._column(name)
-                rows.slices[name] = Slicing(column.categories(None, self._dictionaries), column.array, _show)
+                rows.slices[name] = Slicing(column.categories(None, self._dictionaries), column.array, show)
         return _gather(count, keys, values, columns, ragged)
 
     def kept(self, names: Sequence[str]) -> list[pa.Array]:
@@ -106,16 +106,9 @@ class TableReader:
         raise InputError(f"There is no column {name!r}.{suggest(name, self._batch.header)}{advice}")
 
 
-def _show(cell: Any) -> str:
-    try:
-        return spell(cell)
-    except ValueError:
-        return str(cell)
-
-
 def _bucket(cell: Any) -> str:
     try:
-        return "" if is_missing(cell) else bucket_name(float(_show(cell).replace(",", ".")))
+        return "" if is_missing(cell) else bucket_name(float(show(cell).replace(",", ".")))
     except ValueError:
         return ""
 

@@ -12,6 +12,7 @@ from clickodds.errors import InputError, suggest
 from clickodds.features import tokenizer
 from clickodds.features.columns import Column
 from clickodds.features.examples import Features, Rows, Slicing
+from clickodds.features.hashing import missing_key_of
 from clickodds.features.outcomes import Faults, make_rows
 from clickodds.features.plan import Plan
 from clickodds.features.tokenizer import BLANK, CAUSES, Heads, Namespaces
@@ -100,7 +101,7 @@ class TextReader:
                 raise InputError(f"Cannot slice by {name!r}, which is not a namespace.{suggest(name, columns[1:])}")
             slots[columns.index(name)] = slot
         firsts = np.empty((len(rows), len(plan.sliced) + 1), np.uint64)
-        firsts[:] = [*(Column(name, pa.nulls(1, pa.binary()), Faults()).categories()[0] for name in plan.sliced), 0]
+        firsts[:] = [*(map(missing_key_of, plan.sliced)), np.uint64(0)]
         tokenizer.survey(features, slots, np.full(len(columns), -1), present, firsts)
         for slot, name in enumerate(plan.sliced):
             describe = partial(_first_feature, self._batch.dialect, name)

@@ -15,6 +15,7 @@ from clickodds.learning.table import Table
 from clickodds.spec import Layout, Spec, parse_size
 
 NO_RATES = np.empty(0)
+_RUN = 1 << 16  # rows that are read at once
 _FAINT = 0.01  # a weight that is added when ranking features, so that of two zeros the better known stays
 
 
@@ -99,6 +100,15 @@ class Learner:
         weights, etas = np.empty(len(rows)), np.empty(len(rows) if rates else 0)
         self._read(rows, model, weights, etas)
         return weights, etas
+
+    def nonzero(self, model: int) -> int:
+        weights, count = np.empty(_RUN), 0
+        for start in range(INTERCEPT_ROW, self.table.index.size, _RUN):
+            rows = np.arange(start, min(start + _RUN, self.table.index.size), dtype=np.uint32)
+            rows = rows if start > FIRST_ROW else np.delete(rows, np.s_[1 : FIRST_ROW - 1])
+            self._read(rows, model, weights, NO_RATES)
+            count += int(np.count_nonzero(weights[: len(rows)]))
+        return count
 
     def keys(self) -> Keys:
         """Of every feature, the intercept first."""

@@ -144,6 +144,11 @@ class Spec(_Table, frozen=True):
         """Every model that predicts."""
         return [*self.learners, *([ENSEMBLE] if self.trials.bagging else [])]
 
+    @property
+    def main(self) -> str:
+        """The model that scores unless another is named."""
+        return ENSEMBLE if self.trials.bagging else CONTROL
+
     def rates_of(self, variant: Variant) -> dict[str, float]:
         own = {name: getattr(variant, name) for name in RATES}
         return {name: getattr(self.learner, name) if value is None else value for name, value in own.items()}

@@ -37,6 +37,10 @@ def read_spec(source: SpecSource = None, settings: Iterable[str] = (), **keys: A
         raise SpecError(f"{place.rstrip('`') or 'The spec'}: {problem.replace('`', '')}.") from None
 
 
+def parse_spec(text: str) -> Spec:
+    return read_spec(tomllib.loads(text))
+
+
 def write_spec(spec: Spec) -> str:
     return tomli_w.dumps(as_tree(spec))
 

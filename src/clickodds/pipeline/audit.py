@@ -1,0 +1,82 @@
+"""Refusing a log that would give a wrong model: too many bad rows, sorted by label, or empty."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+
+from clickodds.errors import InputError
+from clickodds.pipeline.journal import Journal, RejectedRow
+from clickodds.pipeline.reading import Piece
+from clickodds.spec import Spec
+
+_SETTLED_ROWS, _SETTLED_CLICKS = 100_000, 2_000  # before these, a share is judged only at the end
+_HELD_FEATURES = 4_000_000
+_SORTED = 20  # labels that change this many times less often than by chance are sorted
+
+
+class Audit:
+    def __init__(self, spec: Spec, on_reject: Callable[[list[RejectedRow]], None], *, learning: bool) -> None:
+        self._budget, self._on_reject, self._learning = spec.error_budget, on_reject, learning
+        self._rejects = Journal()
+        self._rows = self._clicks = self._changes = self._usable = 0
+        self._lost_clicks = 0.0
+        self._last_label: bool | None = None
+        self._names: dict[str, None] = {}
+
+    def watch(self, pieces: Iterable[Piece], *, hold: bool, may_be_empty: bool = False) -> Iterator[Piece]:
+        """With `hold`, the first pieces wait, so that a small log is judged whole before any of it is used."""
+        held, features = [], 0
+        for piece in pieces:
+            self._count(piece)
+            self._judge(ended=False)
+            held.append(piece)
+            features += piece.encoded.examples.features.offsets[-1] if piece.encoded else 0
+            if not hold or self._rows >= _SETTLED_ROWS or features > _HELD_FEATURES:
+                while held:
+                    yield held.pop(0)
+        self._judge(ended=True)
+        if not self._usable and not may_be_empty:
+            problem = "no rows with a label and a weight" if self._rows else "no rows"
+            raise InputError(f"{self._where()} {'has' if len(self._names) == 1 else 'have'} {problem}.")
+        yield from held
+
+    def _count(self, piece: Piece) -> None:
+        self._names[piece.place.visit.source.name] = None
+        if (encoded := piece.encoded) is None:
+            return
+        if rejected := piece.rejected_rows():
+            self._on_reject(rejected)
+            self._rejects.reject(rejected)
+            self._lost_clicks += sum(bad.clicks for bad in encoded.rejects)
+        if len(clicked := encoded.clicked):
+            self._rows += len(clicked)
+            self._clicks += int(np.count_nonzero(clicked))
+            self._changes += int(np.count_nonzero(np.diff(clicked))) + (self._last_label == (not clicked[0]))
+            self._last_label = bool(clicked[-1])
+            self._usable += int(np.count_nonzero(encoded.examples.rows.weight)) + len(clicked) - len(encoded.examples.rows)
+
+    def _judge(self, ended: bool) -> None:
+        shares = (
+            ("rows", self._rejects.rejected, self._rows, _SETTLED_ROWS),
+            ("clicks", self._lost_clicks, self._clicks, _SETTLED_CLICKS),
+        )
+        for what, lost, kept, settled in shares:
+            enough = ended or (lost + kept >= settled and self._rows + self._rejects.rejected >= _SETTLED_ROWS)
+            if enough and lost > self._budget * (lost + kept):
+                cause, seen = max(self._rejects.causes.items(), key=lambda entry: entry[1].count)
+                raise InputError(
+                    f"{lost:,.0f} of {lost + kept:,.0f} {what} were rejected, which is over the error_budget of "
+                    f"{100 * self._budget:g}%. The commonest cause, in {seen.count:,} rows, is {cause}. "
+                    f"The first is at {seen.first.place}: {seen.first.text[:200]!r}"
+                )
+        by_chance = 2 * self._clicks * (self._rows - self._clicks) / max(self._rows, 1)
+        if self._learning and 0 < _SORTED * self._changes < by_chance:
+            raise InputError(
+                f"{self._where()}: the rows are sorted by label, which changes {self._changes:,} times where about "
+                f"{by_chance:,.0f} are expected. A model would learn only the last label, and look perfect doing it. "
+                "Put the rows in time order, or shuffle them."
+            )
+
+    def _where(self) -> str:
+        names = list(self._names)
+        return ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")

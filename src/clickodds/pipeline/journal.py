@@ -1,0 +1,66 @@
+"""What a model has read: which logs and how far, and what became of their rows."""
+
+from typing import NamedTuple
+
+import msgspec
+
+from clickodds.logs import Source
+
+KEPT_REJECTS = 1000  # in the model. A run's folder has them all
+
+
+class RejectedRow(NamedTuple):
+    source: str
+    line: int  # from 1. In a table, the row
+    cause: str
+    text: str
+
+    @property
+    def place(self) -> str:
+        return f"{self.source}, line {self.line:,}"
+
+
+class Reading(msgspec.Struct):
+    """How much of one file or table has been learned."""
+
+    name: str
+    size: int | None
+    lines: int = 0
+    complete: bool = False
+
+
+class Cause(msgspec.Struct):
+    count: int
+    first: RejectedRow
+
+
+class Journal(msgspec.Struct):
+    sources: dict[str, Reading] = {}  # by fingerprint
+    numbered: int = 0  # rows that have been given a number for sampling
+    open_query: tuple[int, bool] | None = None  # when sampling: the last query's key, and whether it has a click
+    rows: int = 0  # learned, or evaluated
+    skipped: int = 0  # sampled out, or without label or weight
+    repeated: int = 0  # learned again, and so left out of the metrics
+    rejected: int = 0
+    causes: dict[str, Cause] = {}
+    rejected_rows: list[RejectedRow] = []
+    unused: list[str] = []
+    notes: list[str] = []
+
+    def reject(self, rows: list[RejectedRow]) -> None:
+        self.rejected += len(rows)
+        self.rejected_rows += rows[: KEPT_REJECTS - len(self.rejected_rows)]
+        for row in rows:
+            self.causes.setdefault(row.cause, Cause(0, row)).count += 1
+
+    def reading(self, source: Source) -> Reading | None:
+        return self.sources.get(source.fingerprint) if source.fingerprint else None
+
+    def advance(self, source: Source, lines: int, complete: bool) -> None:
+        if source.fingerprint:
+            reading = self.sources.setdefault(source.fingerprint, Reading(source.name, source.size))
+            reading.lines, reading.complete = max(reading.lines, lines), reading.complete or complete
+
+    def note(self, sentence: str) -> None:
+        if sentence not in self.notes and len(self.notes) < 100:
+            self.notes.append(sentence)

@@ -1,0 +1,81 @@
+"""The first rows of a log, from which everything left open in a spec is chosen."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from clickodds.compiled import Flags
+from clickodds.features.columns import Column
+from clickodds.features.encoder import Encoder
+from clickodds.features.examples import Examples
+from clickodds.features.inference import Profile
+from clickodds.features.outcomes import Faults
+from clickodds.logs import Batch, TableBatch
+from clickodds.pipeline.reading import Reader, encoded_in_parts
+from clickodds.spec import Spec, find_column
+
+SAMPLE_ROWS = 100_000
+_MOST_CELLS = 5_000_000  # so that very wide rows are sampled in bounded memory too
+_BYTES_PER_CELL = 10
+
+
+class Sample:
+    """The same rows however the log is cut into batches."""
+
+    def __init__(self, reader: Reader, rows: int, label: str | None) -> None:
+        self._label = label
+        self._lengths: list[int] = []
+        self._rows_left, self._cells_left = rows, _MOST_CELLS
+        head = [placed for placed in reader.peek(self._take) if placed.batch is not None]
+        self._placed = [placed.between(0, lines) for placed, lines in zip(head, self._lengths, strict=True)]
+        self.whole = self._rows_left > 0 and self._cells_left > 0  # whether the log ends here
+        self.source = head[0].place.visit.source.name if head else ""
+
+    def _take(self, batch: Batch) -> bool:
+        if isinstance(batch, TableBatch):
+            cells = np.arange(1, len(batch.lines) + 1) * len(batch.header)
+        else:
+            cells = batch.starts[1:] / _BYTES_PER_CELL
+        rows = min(len(cells), self._rows_left, int(cells.searchsorted(self._cells_left)) + 1)
+        self._rows_left, self._cells_left = self._rows_left - rows, self._cells_left - (cells[rows - 1] if rows else 0)
+        self._lengths.append(batch.line_count if rows == len(cells) else int(batch.lines[rows]) if isinstance(batch, TableBatch) else rows)
+        return self._rows_left <= 0 or self._cells_left <= 0
+
+    @cached_property
+    def tables(self) -> list[TableBatch]:
+        return [placed.batch for placed in self._placed if isinstance(placed.batch, TableBatch) and placed.batch.header]
+
+    @cached_property
+    def header(self) -> list[str]:
+        """The columns of tables, by the first spelling of each."""
+        names: dict[str, None] = {}
+        for header in dict.fromkeys(batch.header for batch in self.tables):
+            names |= dict.fromkeys([name for name in header if not find_column(name, list(names))])
+        return list(names)
+
+    def profile(self, name: str) -> Profile:
+        having = [batch for batch in self.tables if find_column(name, batch.table.schema.names)]
+        clicked = [self._clicked(batch) for batch in having]
+        return Profile([self._column(batch, name) for batch in having], np.concatenate(clicked))
+
+    def namespaces(self) -> list[str]:
+        """Those of VW, LIBSVM or libffm lines."""
+        encoder = Encoder(Spec(), labelled=False)
+        texts = [placed.batch for placed in self._placed if placed.batch and not isinstance(placed.batch, TableBatch)]
+        return list(dict.fromkeys(name for batch in texts for name in encoder.encode(batch).unused))
+
+    def examples(self, spec: Spec) -> Iterator[Examples]:
+        encoder = Encoder(spec, labelled=True)
+        pieces = (piece for placed in self._placed for piece in encoded_in_parts(encoder, placed))
+        return (piece.encoded.examples for piece in pieces if piece.encoded)
+
+    def _clicked(self, batch: TableBatch) -> Flags:
+        if self._label and find_column(self._label, batch.table.schema.names):
+            return self._column(batch, self._label).numbers() > 0
+        return np.zeros(len(batch.lines), bool)
+
+    @staticmethod
+    def _column(batch: TableBatch, name: str) -> Column:
+        array = batch.table.column(find_column(name, batch.table.schema.names))
+        return Column(name, array, Faults(), batch.decimal_comma)

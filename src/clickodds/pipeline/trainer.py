@@ -1,0 +1,94 @@
+"""Everything that changes as a model learns. It is saved together, so a checkpoint is one moment."""
+
+import msgspec
+import numpy as np
+
+from clickodds.compiled import Floats, Ints
+from clickodds.evaluation import Evaluator
+from clickodds.evaluation.calibration import CalibrationCounts
+from clickodds.learning import Learner
+from clickodds.pipeline.journal import Journal
+from clickodds.pipeline.reading import Piece
+from clickodds.spec import Layout, Spec, parse_spec, write_spec
+from clickodds.store import Contents, nest, part_of
+
+_MOST_UNUSED = 1000  # names
+
+
+class Tally:
+    """The metrics and the accounts of the rows that some models have scored."""
+
+    def __init__(self, spec: Spec, models: list[str], journal: Journal | None = None) -> None:
+        self.journal = journal or Journal()
+        self.evaluator = Evaluator(models, spec.slicings)
+        self.columns = list(Layout(spec).kinds)
+        self.present: Ints = np.zeros(1 + len(self.columns), np.int64)  # see `Encoded`
+
+    def add(self, piece: Piece, p: Floats) -> None:
+        journal, place = self.journal, piece.place
+        journal.advance(place.visit.source, place.end, place.last)
+        journal.numbered, journal.open_query = place.end_number, piece.open_query
+        if (encoded := piece.encoded) is None:
+            return
+        rows = encoded.examples.rows
+        used = int(np.count_nonzero(rows.weight))
+        journal.rows += used
+        journal.skipped += len(encoded.clicked) - used
+        journal.reject(piece.rejected_rows())
+        journal.unused = list(dict.fromkeys(journal.unused + encoded.unused))[:_MOST_UNUSED]
+        self.present += encoded.present
+        if place.repeated:
+            journal.repeated += used
+            journal.note(f"{place.visit.source.name} was learned again. Its second pass is not in the metrics.")
+        else:
+            self.evaluator.update(rows, p)
+
+    def coverage(self) -> dict[str, float]:
+        """The share of rows that have each column."""
+        return dict(zip(self.columns, (self.present[1:] / max(self.present[0], 1)).tolist(), strict=True))
+
+
+class Trainer:
+    def __init__(self, spec: Spec, learner: Learner | None = None, journal: Journal | None = None) -> None:
+        """`spec` is resolved."""
+        self.spec, self.learner = spec, learner or Learner(spec)
+        self.tally = Tally(spec, spec.models, journal)
+        self.counts = CalibrationCounts(spec.calibration.by)
+
+    def learn(self, piece: Piece) -> Floats:
+        """Each model's prediction for each of the piece's examples, from before it was learned."""
+        p = np.empty((0, len(self.spec.models)))
+        if piece.encoded:
+            rows, features = piece.encoded.examples
+            p = self.learner.learn(features, rows.label, rows.weight, rows.base)
+            if self.spec.calibration.method != "none" and not piece.place.repeated:
+                self.counts.update(rows, np.ascontiguousarray(p[:, self.spec.models.index(self.spec.main)]))
+        self.tally.add(piece, p)
+        return p
+
+    def changed(self, spec: Spec, learner: Learner, models: list[str]) -> "Trainer":
+        """This history under another spec, whose models were called `models` here."""
+        trainer = Trainer(spec, learner, msgspec.json.decode(msgspec.json.encode(self.tally.journal), type=Journal))
+        trainer.tally.evaluator = self.tally.evaluator.select(models)
+        trainer.tally.evaluator.models = spec.models
+        if models[spec.models.index(spec.main)] == self.spec.main:
+            trainer.counts.restore(self.counts.state())
+        present = dict(zip(self.tally.columns, self.tally.present[1:], strict=True))
+        rows = self.tally.present[0]  # a column that is new has never been missing
+        trainer.tally.present[:] = [rows, *(present.get(name, rows) for name in trainer.tally.columns)]
+        return trainer
+
+    def contents(self) -> Contents:
+        texts = {"spec": write_spec(self.spec), "journal": msgspec.json.encode(self.tally.journal).decode()}
+        arrays = nest("learner", self.learner.state()) | nest("metrics", self.tally.evaluator.state())
+        return Contents(texts, arrays | nest("counts", self.counts.state()) | {"present": self.tally.present})
+
+    @staticmethod
+    def restore(contents: Contents) -> "Trainer":
+        spec, arrays = parse_spec(contents.texts["spec"]), contents.arrays
+        journal = msgspec.json.decode(contents.texts["journal"], type=Journal)
+        trainer = Trainer(spec, Learner(spec, part_of("learner", arrays)), journal)
+        trainer.tally.evaluator.restore(part_of("metrics", arrays))
+        trainer.tally.present[:] = arrays["present"]
+        trainer.counts.restore(part_of("counts", arrays))
+        return trainer
