@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 from numba.core.caching import FunctionCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -54,3 +55,17 @@ def _digest(path: Path) -> str:
         stem = _PACKAGE.joinpath(*module.decode().split("."))
         digest.update(_digest(stem / "__init__.py" if stem.is_dir() else stem.with_suffix(".py")).encode())
     return digest.hexdigest()
+
+
+def on_first_compile(announce: Callable[[], None]) -> None:
+    """Call `announce` if a kernel turns out not to be in the cache."""
+
+    class Once(event.Listener):  # type: ignore[misc]
+        def on_start(self, started: Any) -> None:
+            if pending:
+                pending.pop()()
+
+        def on_end(self, ended: Any) -> None: ...
+
+    pending = [announce]
+    event.register("numba:compile", Once())

@@ -1,7 +1,9 @@
 """Single machine instructions that Numba does not offer. None of them checks bounds."""
 
-from typing import Any, TypeAlias
+from collections.abc import Callable
+from typing import Any, TypeAlias, cast
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -9,6 +11,8 @@ from numba.extending import intrinsic
 
 Address: TypeAlias = int
 Word: TypeAlias = Any  # a uint64: Numba makes a float of a uint64 and an int64, so constants need a type too
+
+signed = cast(Callable[[Any], int], np.int64)  # Numba's own int() leaves an unsigned number unsigned
 
 _I32, _I64, _I128 = ir.IntType(32), ir.IntType(64), ir.IntType(128)
 

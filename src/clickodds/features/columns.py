@@ -37,7 +37,11 @@ class DictionaryKeys:
     def get(self, column: "Column") -> Keys | None:
         """None where hashing the rows is cheaper, because the dictionary is large and may not come again."""
         dictionary = column.array.dictionary
-        identity = ([buffer and buffer.address for buffer in dictionary.buffers()], dictionary.offset, len(dictionary))
+        identity = (
+            [buffer and buffer.address for buffer in dictionary.buffers()],
+            dictionary.offset,
+            len(dictionary),
+        )
         known, _, keys = self._latest.get(column.name, (None, None, None))
         if known != identity:
             keys = None
@@ -75,7 +79,9 @@ class Column:
             cells.hash_texts(self.seed, *_text(array), keys)
         elif types.is_integer(kind):
             signed = kind != pa.uint64()
-            cells.hash_integers(self.seed, _view(array.cast(pa.int64()) if signed else array, np.int64), signed, keys)
+            cells.hash_integers(
+                self.seed, _view(array.cast(pa.int64()) if signed else array, np.int64), signed, keys
+            )
         elif types.is_dictionary(kind):
             faultless = kind.value_type in _PLAIN_TEXT + _OTHER_TEXT or types.is_integer(kind.value_type)
             table = (dictionaries or DictionaryKeys()).get(self) if faultless else None
@@ -96,7 +102,12 @@ class Column:
         numbers = empty(len(array), np.float64)
         if kind in _PLAIN_TEXT:
             cells.parse_numbers(*_text(array), COMMA if self.decimal_comma else POINT, numbers)
-        elif types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind) or types.is_decimal(kind):
+        elif (
+            types.is_integer(kind)
+            or types.is_floating(kind)
+            or types.is_boolean(kind)
+            or types.is_decimal(kind)
+        ):
             numbers[:] = _view(array.cast(pa.float64(), safe=False), np.float64)
         else:
             return self.like(self._spelled()).numbers()
@@ -174,7 +185,9 @@ class Column:
         if time_format == ISO and kind in _PLAIN_TEXT:
             for zone in (None, "UTC"):
                 with suppress(pa.ArrowInvalid):  # Arrow reads a column only if it can read every cell
-                    return self.like(array.cast(pa.string()).cast(pa.timestamp("us", zone)))._seconds(time_format)
+                    return self.like(array.cast(pa.string()).cast(pa.timestamp("us", zone)))._seconds(
+                        time_format
+                    )
         distinct, codes = self._distinct()
         return np.array([read_time(cell, time_format) for cell in distinct], np.float64)[codes]
 
@@ -185,7 +198,9 @@ class Column:
             return array.cast(pa.binary())
         if types.is_floating(array.type):
             numbers, exact = self.numbers(), 2.0 ** (53 if array.type == pa.float64() else 24)
-            if ((missing := np.isnan(numbers)) | ((numbers == np.floor(numbers)) & (np.abs(numbers) <= exact))).all():
+            if (
+                (missing := np.isnan(numbers)) | ((numbers == np.floor(numbers)) & (np.abs(numbers) <= exact))
+            ).all():
                 return pa.array(np.where(missing, 0, numbers).astype(np.int64), mask=missing)
         distinct, codes = self._distinct()
         texts: list[str] = []
@@ -205,7 +220,9 @@ class Column:
         array = self.array
         if types.is_nested(array.type):
             advice = "flatten it into columns" if types.is_struct(array.type) else "give it the kind list"
-            raise InputError(f"The column {self.name!r} holds {array.type}, not single values: {advice} or ignore it.")
+            raise InputError(
+                f"The column {self.name!r} holds {array.type}, not single values: {advice} or ignore it."
+            )
         if isinstance(array, pa.ExtensionArray):
             return array.to_pylist(), np.arange(len(array))
         encoded = array.dictionary_encode(null_encoding="encode")
@@ -238,6 +255,10 @@ def _text(array: pa.Array) -> tuple[Array, Bytes]:
 def _nulls(array: pa.Array) -> Flags:
     if not array.null_count:
         return np.zeros(len(array), bool)
-    valid = np.unpackbits(_frozen(array.buffers()[0], np.uint8)[array.offset // 8 :], count=array.offset % 8 + len(array), bitorder="little")
+    valid = np.unpackbits(
+        _frozen(array.buffers()[0], np.uint8)[array.offset // 8 :],
+        count=array.offset % 8 + len(array),
+        bitorder="little",
+    )
     nulls: Flags = valid[array.offset % 8 :] == 0
     return nulls

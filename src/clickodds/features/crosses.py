@@ -12,7 +12,6 @@ from clickodds.features.outcomes import Faults
 from clickodds.spec import Layout
 
 
-
 class Crosses(NamedTuple):
     members: Ints  # a row of column numbers for each cross, padded with 0
     alone: Flags  # by column: whether its own features stay
@@ -98,7 +97,8 @@ def _measure(features: Features, crosses: Crosses, by_column: Floats, sizes: Int
             size += crosses.alone[column]
         for cross in range(len(members)):
             ways, value, repeats, place = 1.0, 1.0, 0, 0
-            while column := members[cross, place]:
+            while members[cross, place]:
+                column = members[cross, place]
                 repeats = repeats + 1 if column == members[cross, place - 1] else 0
                 ways *= counts[column] + repeats
                 if repeats:  # combinations with repetition
@@ -133,16 +133,22 @@ def cross_rows(features: Features, crosses: Crosses, work: Features, starts: Int
     members, end = crosses.members, 0
     for row in range(len(out.offsets) - 1):
         for i in range(features.offsets[row], features.offsets[row + 1]):
-            out.keys[end], out.values[end], out.columns[end] = features.keys[i], features.values[i], features.columns[i]
+            out.keys[end], out.values[end], out.columns[end] = (
+                features.keys[i],
+                features.values[i],
+                features.columns[i],
+            )
             end += crosses.alone[features.columns[i]]
             work.columns[i - features.offsets[row]] = 0
         _group(features, row, crosses, work, starts)
         for cross in range(len(members)):
             low, high, place = starts[members[cross, 0]], starts[members[cross, 0] + 1], 1
-            while column := members[cross, place]:
+            while members[cross, place]:  # with an empty member there is nothing to build
+                column = members[cross, place]
                 high, place = high if starts[column + 1] > starts[column] else low, place + 1
             free, place = starts[len(starts) - 1], 1
-            while column := members[cross, place]:
+            while members[cross, place]:
+                column = members[cross, place]
                 again, first = column == members[cross, place - 1], free
                 for left in range(low, high):
                     for right in range(work.offsets[left] if again else starts[column], starts[column + 1]):

@@ -92,7 +92,9 @@ class Encoder:
 
 def require_label(spec: Spec, batch: TableBatch) -> None:
     if not spec.label:
-        raise SpecError(f"Say which column is the label, as in --label click.{suggest('click', batch.header)}")
+        raise SpecError(
+            f"Say which column is the label, as in --label click.{suggest('click', batch.header)}"
+        )
 
 
 def _sound(reader: TableReader | TextReader, rows: Rows) -> Flags:

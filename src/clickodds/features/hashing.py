@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from clickodds.compiled import Bytes, helper, kernel
-from clickodds.compiled.memory import Address, Word, address_of, peek, wide_product
+from clickodds.compiled.memory import signed, Address, Word, address_of, peek, wide_product
 
 MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 PER_BYTE = np.uint64(0xD6E8FEB86659FD93)
@@ -37,7 +37,7 @@ def random_word(seed: int, row: int, key: Word) -> Word:
 @helper
 def uniform(word: Word) -> float:
     """Random bits as a number in [0, 1)."""
-    return float(np.int64(word >> np.uint64(11))) * 2.0**-53
+    return float(signed(word >> np.uint64(11))) * 2.0**-53
 
 
 @helper

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from datetime import date
 from functools import cached_property
 from typing import Literal, TypeAlias
 
@@ -21,7 +22,9 @@ _FEW = 32  # distinct whole numbers are best kept apart, even if they are counts
 _QUOTED = 300  # values that are looked at as text
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uid|uuid|guid|code|zip|hash|key|ip)s?$|^id[\W_])|[a-z]I[dD]$")
 _TIME_NAME = re.compile(r"(?i)time|date|hour|day|stamp|epoch|when|(^|[\W_])(ts|dt|at)$")
-_COUNT_NAME = re.compile(r"(?i)(^|[\W_])(n|num|count|cnt|total|views|clicks|price|bid|amount|length|size|seconds)($|[\W_])")
+_COUNT_NAME = re.compile(
+    r"(?i)(^|[\W_])(n|num|count|cnt|total|views|clicks|price|bid|amount|length|size|seconds)($|[\W_])"
+)
 
 
 class Profile:
@@ -46,7 +49,12 @@ class Profile:
         if self._share(r"\S\s+\S") > 0.5 and self._distinct > 100:
             return "words"
         named_id = bool(_ID_NAME.search(self.name))
-        amount = self._numeric and not named_id and not self._share(r"^0\d") and np.median(np.abs(self._known)) < 1e9
+        amount = (
+            self._numeric
+            and not named_id
+            and not self._share(r"^0\d")
+            and np.median(np.abs(self._known)) < 1e9
+        )
         if self._runs * 0.999 <= self._distinct >= max(20 if named_id else 100, len(self._keys) / 100):
             # No value comes back once it has passed, so nothing learned about one would be used.
             if amount and not self._rising and self._distinct > 0.9 * len(self._keys):
@@ -64,7 +72,7 @@ class Profile:
 
     @cached_property
     def present(self) -> Flags:
-        return self._all_keys != self._parts[0].missing_key
+        return np.not_equal(self._all_keys, self._parts[0].missing_key)
 
     def _is_count(self) -> bool:
         """Nearby counts act alike and are about as common as each other. Nearby ids need be neither."""
@@ -145,3 +153,14 @@ class Profile:
             own, rows = rows[rows < len(part.array)], rows[rows >= len(part.array)] - len(part.array)
             texts += [show(cell).strip() for cell in part.objects(own)]
         return texts
+
+
+def kind_of_cell(cell: object) -> Kind:
+    """The guess from a single value, which is all that `learn_one` has."""
+    if isinstance(cell, list | tuple | set | dict | np.ndarray):
+        return "list"
+    if isinstance(cell, date | np.datetime64):
+        return "time"
+    return (
+        "number" if isinstance(cell, float | np.floating) and np.isfinite(cell) and cell % 1 else "category"
+    )

@@ -3,7 +3,7 @@
 import numpy as np
 
 from clickodds.compiled import helper
-from clickodds.compiled.memory import Address, Word, peek, reinterpret
+from clickodds.compiled.memory import signed, Address, Word, peek, reinterpret
 from clickodds.features.hashing import load_word, lower_case, missing_key, pair
 from clickodds.features.spelling import FALSE, TRUE, as_word, trim
 
@@ -30,7 +30,10 @@ def _sign(at: Address, end: Address) -> tuple[int, Address]:
 def _more_digits(at: Address, end: Address, number: int) -> tuple[Address, int, int]:
     """Append the digits at `at` to `number`. Returns their end, the number and how many did not fit."""
     dropped = 0
-    while at < end and 0 <= (digit := np.int64(peek(np.uint8, at)) - _ZERO) <= 9:
+    while at < end:
+        digit = signed(peek(np.uint8, at)) - _ZERO
+        if digit < 0 or digit > 9:
+            break
         if number < 10**17:
             number = 10 * number + digit
         else:
@@ -43,7 +46,7 @@ def _more_digits(at: Address, end: Address, number: int) -> tuple[Address, int, 
 def parse_decimal(start: Address, end: Address, point: int) -> float:
     """A number such as -1.5e3, or NaN. `point` may stand for the full stop."""
     sign, first = _sign(start, end)
-    at, mantissa, exponent = _more_digits(first, end, np.int64(0))
+    at, mantissa, exponent = _more_digits(first, end, signed(0))
     digits = at - first
     if at < end and peek(np.uint8, at) in (np.uint8(POINT), np.uint8(point)):
         first = at + 1
@@ -51,7 +54,7 @@ def parse_decimal(start: Address, end: Address, point: int) -> float:
         digits, exponent = digits + at - first, exponent - (at - first - dropped)
     if at < end and peek(np.uint8, at) | 32 == _E:
         direction, first = _sign(at + 1, end)
-        at, power, _ = _more_digits(first, end, np.int64(0))
+        at, power, _ = _more_digits(first, end, signed(0))
         digits, exponent = digits * (at > first), exponent + direction * power
     if at < end or digits == 0:
         return np.nan

@@ -3,7 +3,11 @@
 import numpy as np
 
 from clickodds.compiled import Flags, Floats, Ints
+from clickodds.errors import InputError
+from clickodds.features.cells import parse_numbers
 from clickodds.features.examples import Rows
+from clickodds.features.numbers import POINT
+from clickodds.features.spelling import show
 from clickodds.spec import Spec
 
 MIN_WEIGHT, MAX_WEIGHT, MAX_BASE = 1e-9, 1e9, 1e3
@@ -36,16 +40,26 @@ def make_rows(spec: Spec, lines: Ints, numbers: dict[str, Floats], faults: Fault
         clicks = np.where(clicks == -1, 0.0, clicks)
         odd = (clicks != 0) & (clicks != 1)
         if odd.any():
-            faults.add((clicks > 1) & (clicks == np.floor(clicks)) & (clicks < np.inf), COUNT_AS_LABEL, spec.label)
+            faults.add(
+                (clicks > 1) & (clicks == np.floor(clicks)) & (clicks < np.inf), COUNT_AS_LABEL, spec.label
+            )
             faults.add(odd, _BAD_LABEL, spec.label)
     else:
-        faults.add(~((shown >= 0) & (shown <= MAX_WEIGHT)), "impressions that are not a count", spec.impressions)
-        faults.add(~((clicks >= 0) & (clicks <= shown)), "clicks that are not between 0 and the impressions", spec.label)
+        faults.add(
+            ~((shown >= 0) & (shown <= MAX_WEIGHT)), "impressions that are not a count", spec.impressions
+        )
+        faults.add(
+            ~((clicks >= 0) & (clicks <= shown)),
+            "clicks that are not between 0 and the impressions",
+            spec.label,
+        )
 
     weight = numbers.get("weight", np.ones(len(lines)))
     if "weight" in numbers:
         usable = (weight == 0) | ((weight >= MIN_WEIGHT) & (weight <= MAX_WEIGHT))
-        faults.add(~usable, f"a weight that is neither 0 nor from {MIN_WEIGHT:g} to {MAX_WEIGHT:g}", spec.weight)
+        faults.add(
+            ~usable, f"a weight that is neither 0 nor from {MIN_WEIGHT:g} to {MAX_WEIGHT:g}", spec.weight
+        )
 
     label = clicks
     with np.errstate(all="ignore"):  # rows at fault may hold anything
@@ -55,5 +69,21 @@ def make_rows(spec: Spec, lines: Ints, numbers: dict[str, Floats], faults: Fault
             weight = np.where(label == 0, weight / spec.negatives_kept, weight)
     if faults:
         lost = clicks[list(faults)]
-        label[list(faults)] = np.where((lost >= 0) & (lost <= (MAX_WEIGHT if shown is None else 1)), lost, 1.0)
+        label[list(faults)] = np.where(
+            (lost >= 0) & (lost <= (MAX_WEIGHT if shown is None else 1)), lost, 1.0
+        )
     return Rows(lines, label, weight, base)
+
+
+def outcome_of(spec: Spec, label: object, weight: float) -> tuple[float, float]:
+    """`make_rows` for one label and weight, in a fraction of a microsecond where they are plain."""
+    if isinstance(label, int) and label in (0, 1) and MIN_WEIGHT <= weight <= MAX_WEIGHT:
+        return float(label), weight if label else weight / spec.negatives_kept
+    faults, text = Faults(), np.frombuffer(show(label).encode(), np.uint8)
+    numbers = {"label": np.empty(1), "weight": np.array([weight], float)}
+    offsets = np.frombuffer(np.array([0, len(text)], np.int32).tobytes(), np.int32)
+    parse_numbers(offsets, text, POINT, numbers["label"])
+    rows = make_rows(spec, np.zeros(1, np.int64), numbers, faults)
+    if faults:
+        raise InputError(f"Cannot learn the label {label!r} at weight {weight!r}: it has {faults[0]}.")
+    return float(rows.label[0]), float(rows.weight[0])

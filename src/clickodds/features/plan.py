@@ -19,7 +19,9 @@ class Plan:
         self.roles = {role: name for role, name in spec.roles.items() if labelled or role == "base"}
         sliced = [name for slicing in spec.slicings for name in slicing] if labelled else []
         self.sliced = list(dict.fromkeys(sliced + ([spec.calibration.by] if spec.calibration.by else [])))
-        self._read = {name.casefold() for name in (*self.layout.kinds, *self.roles.values(), *self.sliced, *keep)}
+        self._read = {
+            name.casefold() for name in (*self.layout.kinds, *self.roles.values(), *self.sliced, *keep)
+        }
         self._known = self._read | {name.casefold() for name in spec.roles.values()}
 
     @cached_property
@@ -32,7 +34,9 @@ class Plan:
 
     def unused(self, columns: Iterable[str]) -> list[str]:
         """Those that the spec says nothing of."""
-        return [name for name in columns if name.casefold() not in self._known and not self.spec.ignores(name)]
+        return [
+            name for name in columns if name.casefold() not in self._known and not self.spec.ignores(name)
+        ]
 
     def assumable(self, column: str) -> bool:
         return not self.labelled and column in self.layout.kinds

@@ -3,7 +3,7 @@
 import math
 import threading
 import warnings
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Mapping, Sequence
 from operator import itemgetter
 from typing import Any, TypeAlias
 
@@ -46,7 +46,7 @@ class _Scratch(threading.local):
 class RecordEncoder:
     """Safe to call from many threads. A row may leave out any key that is assumed or not `required`."""
 
-    def __init__(self, spec: Spec, required: Collection[str] = ()) -> None:
+    def __init__(self, spec: Spec, required: Container[str] = ()) -> None:
         self.plan = plan = Plan(spec, labelled=False)
         self._spec, self._required, self._names = spec, required, list(plan.layout.kinds)
         self._kinds = np.array([0, *map(KINDS.index, plan.layout.kinds.values())])
@@ -54,7 +54,9 @@ class RecordEncoder:
         self._may_repeat = any(kind in ("words", "list") for kind in plan.layout.kinds.values())
         self._crosses = compile_crosses(plan.layout)
         self._plain = not (self._may_repeat or self._crosses or spec.trials != type(spec.trials)())
-        self._get: Callable[[Record], Sequence[Any]] = itemgetter(*self._names) if len(self._names) > 1 else self._bind
+        self._get: Callable[[Record], Sequence[Any]] = (
+            itemgetter(*self._names) if len(self._names) > 1 else self._bind
+        )
         self._scratch = _Scratch(len(self._kinds))
         self._width = len(self._names)  # of a row whose keys have all been looked at
         self._named: set[str] = set()
@@ -120,7 +122,9 @@ class RecordEncoder:
         if spelled:
             row, at = divmod(failed, len(self._names))
             kind = self.plan.layout.kinds[self._names[at]]
-            cause = {"time": NOT_A_TIME, "number": NOT_A_NUMBER}.get(kind, f"{NOT_A_NUMBER}, or {ABSURD_VALUE}")
+            cause = {"time": NOT_A_TIME, "number": NOT_A_NUMBER}.get(
+                kind, f"{NOT_A_NUMBER}, or {ABSURD_VALUE}"
+            )
             raise RowError(row, self._names[at], f"{cause}.")
         present[:] = 0
         return self._unpack([self._spell(row, number) for number, row in enumerate(cells)], present, True)
@@ -145,7 +149,9 @@ class RecordEncoder:
                 row[name] = row[found]
             elif name in self._required and name not in self._spec.assume:
                 hint = suggest(name, spare) if spare else ""
-                problem = f"absent, though it was never missing in training. Pass None if that is meant.{hint}"
+                problem = (
+                    f"absent, though it was never missing in training. Pass None if that is meant.{hint}"
+                )
                 raise RowError(number, name, problem)
             else:
                 row[name] = self._spec.assume.get(name)
@@ -165,7 +171,9 @@ def _spell_cell(cell: Any, kind: str) -> Any:
     """The cell in a form that `unpack` reads."""
     if kind == "list" and isinstance(cell, Mapping):
         named = {f"{key}:{value}": 1 for key, value in cell.items() if isinstance(value, str)}
-        return named | {_text(key): _number(value) for key, value in cell.items() if not isinstance(value, str)}
+        return named | {
+            _text(key): _number(value) for key, value in cell.items() if not isinstance(value, str)
+        }
     if kind in ("list", "words") and isinstance(cell, _SEVERAL):
         return [_text(item) for item in cell] if kind == "list" else " ".join(map(_text, cell))
     return _number(cell) if kind in ("number", "value", "time") else _text(cell)

@@ -127,7 +127,7 @@ def spell(cell: Any) -> str:
     if isinstance(cell, bool | np.bool_):
         return str(cell).lower()
     if isinstance(cell, float | np.floating):
-        if abs(cell) > (2**24 if isinstance(cell, np.float32) else EXACT_FLOATS):
+        if abs(float(cell)) > (2**24 if isinstance(cell, np.float32) else EXACT_FLOATS):
             raise ValueError(LOST_DIGITS)
         return str(int(cell)) if float(cell).is_integer() else str(cell)
     if isinstance(cell, decimal.Decimal):

@@ -46,7 +46,8 @@ def split_items(seed: Word, at: Address, end: Address, limit: Address, keys: Key
     while at < end:
         first, _ = trim(at, end)
         at, last = first, 0
-        if bracketed and at < end and _QUOTES[quote := peek(np.uint8, at)]:
+        if bracketed and at < end and _QUOTES[peek(np.uint8, at)]:
+            quote = peek(np.uint8, at)
             first = at = at + 1
             while at < end and peek(np.uint8, at) != quote:
                 at += 1

@@ -36,7 +36,9 @@ class TableReader:
     def rows(self) -> Rows:
         spec, roles = self._plan.spec, self._plan.roles
         numbers = {
-            role: self._column(name).numbers() for role, name in roles.items() if role not in ("time", "query")
+            role: self._column(name).numbers()
+            for role, name in roles.items()
+            if role not in ("time", "query")
         }
         time = self._column(roles["time"]).seconds(spec.time_format) if "time" in roles else None
         query = self._column(roles["query"]).categories() if "query" in roles else None
@@ -68,7 +70,9 @@ class TableReader:
                 column.buckets(own) if kind == "number" else column.categories(own, self._dictionaries)
                 present[number] = cells.count_present(column.seed, own)
                 if name in plan.sliced:
-                    rows.slices[name] = Slicing(own.copy(), column.array, _bucket if kind == "number" else show)
+                    rows.slices[name] = Slicing(
+                        own.copy(), column.array, _bucket if kind == "number" else show
+                    )
             elif kind in _LANES:
                 numbers = column.values() if kind == "value" else column.seconds(plan.spec.format_of(name))
                 known = np.isfinite(numbers)
@@ -102,7 +106,11 @@ class TableReader:
             return pa.repeat(self._plan.spec.assume[name], len(self._table))
         if self._batch.open_ended:
             return pa.nulls(len(self._table))
-        advice = " If it is unknown when scoring, give it a value under [assume]." if self._plan.assumable(name) else ""
+        advice = (
+            " If it is unknown when scoring, give it a value under [assume]."
+            if self._plan.assumable(name)
+            else ""
+        )
         raise InputError(f"There is no column {name!r}.{suggest(name, self._batch.header)}{advice}")
 
 
@@ -123,7 +131,9 @@ def _gather(count: int, keys: Keys, values: Array, columns: list[int], ragged: d
         np.concatenate([np.empty(0, np.uint64), *(column.keys for column in ragged.values())]),
         np.concatenate([np.empty(0, np.float32), *(column.values for column in ragged.values())]),
     )
-    _transpose(keys, values, np.array(columns, np.uint16), several, np.array(list(ragged), np.uint16), features)
+    _transpose(
+        keys, values, np.array(columns, np.uint16), several, np.array(list(ragged), np.uint16), features
+    )
     return features
 
 
@@ -138,7 +148,11 @@ def _transpose(
         end += 1
         if len(values):
             for lane in range(len(columns)):
-                out.keys[end], out.values[end], out.columns[end] = keys[lane, row], values[lane, row], columns[lane]
+                out.keys[end], out.values[end], out.columns[end] = (
+                    keys[lane, row],
+                    values[lane, row],
+                    columns[lane],
+                )
                 end += values[lane, row] != 0
         else:
             row_keys, row_values, row_columns = out.keys[end:], out.values[end:], out.columns[end:]

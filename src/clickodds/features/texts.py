@@ -45,7 +45,10 @@ class TextReader:
         unlabelled = np.isnan(label)  # such a row is only scored
         numbers = {"base": base}
         if self._plan.labelled:
-            numbers |= {"label": np.where(unlabelled, 0, label), "weight": np.where(unlabelled, 0, importance)}
+            numbers |= {
+                "label": np.where(unlabelled, 0, label),
+                "weight": np.where(unlabelled, 0, importance),
+            }
         rows = make_rows(self._plan.spec, self._lines, numbers, self.faults)
         if query := self._plan.roles.get("query"):
             rows.query = Column(query, self.kept([query])[0], self.faults).categories()
@@ -65,7 +68,9 @@ class TextReader:
         plan, spans, text = self._plan, self._heads.spans, self._batch.padded
         for name, kind in plan.layout.kinds.items():
             if kind not in ("category", "list"):
-                raise InputError(f"A namespace is a list or a category, but the spec makes {name!r} a {kind}.")
+                raise InputError(
+                    f"A namespace is a list or a category, but the spec makes {name!r} a {kind}."
+                )
         sizes = spans[:, 3] - spans[:, 2]
         features = Features.allocate(len(rows), int(sizes.sum()) // 2 + 2 * len(rows) + 1)
         table, marks = self._namespaces(), empty(int(sizes.max(initial=0)) + 16, np.int64)
@@ -89,16 +94,22 @@ class TextReader:
 
     def _namespaces(self) -> Namespaces:
         size = 2 << (len(self._plan.seeds) + MAX_NAMESPACES).bit_length()
-        table = Namespaces(np.zeros(size, np.uint64), np.zeros(size, np.int32), np.zeros((MAX_NAMESPACES, 2), np.int64))
+        table = Namespaces(
+            np.zeros(size, np.uint64), np.zeros(size, np.int32), np.zeros((MAX_NAMESPACES, 2), np.int64)
+        )
         tokenizer.enter_namespaces(self._plan.seeds, table)
         return table
 
     def _survey(self, features: Features, rows: Rows, present: Ints) -> None:
         plan, columns = self._plan, ["", *self._plan.layout.kinds]
-        slots = np.full(len(columns), len(plan.sliced))  # one spare slot takes the columns that are not sliced
+        slots = np.full(
+            len(columns), len(plan.sliced)
+        )  # one spare slot takes the columns that are not sliced
         for slot, name in enumerate(plan.sliced):
             if name not in columns:
-                raise InputError(f"Cannot slice by {name!r}, which is not a namespace.{suggest(name, columns[1:])}")
+                raise InputError(
+                    f"Cannot slice by {name!r}, which is not a namespace.{suggest(name, columns[1:])}"
+                )
             slots[columns.index(name)] = slot
         firsts = np.empty((len(rows), len(plan.sliced) + 1), np.uint64)
         firsts[:] = [*(map(missing_key_of, plan.sliced)), np.uint64(0)]
@@ -110,7 +121,9 @@ class TextReader:
     def _with_missing(self, features: Features, present: Ints) -> Features:
         """In a category, being absent from a line is a value of its own."""
         count, kinds = len(features.offsets) - 1, self._plan.layout.kinds.values()
-        wanted = [number for number, kind in enumerate(kinds, 1) if kind == "category" and present[number] < count]
+        wanted = [
+            number for number, kind in enumerate(kinds, 1) if kind == "category" and present[number] < count
+        ]
         if not wanted:
             return features
         out = Features.allocate(count, int(features.offsets[-1]) + count * len(wanted) + 1)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from clickodds.compiled import helper
-from clickodds.compiled.memory import Word
+from clickodds.compiled.memory import signed, Word
 from clickodds.features.hashing import pair
 from clickodds.features.spelling import spell
 
@@ -19,12 +19,47 @@ NOT_A_TIME = "not a time in the spec's format"
 LATEST = 253_402_300_800.0  # the year 10000
 
 _PLAUSIBLE = (datetime(1995, 1, 1, tzinfo=UTC).timestamp(), datetime(2050, 1, 1, tzinfo=UTC).timestamp())
-_DIGITS = {6: ["%y%m%d"], 8: ["%Y%m%d", "%y%m%d%H"], 10: ["%Y%m%d%H"], 12: ["%Y%m%d%H%M"], 14: ["%Y%m%d%H%M%S"]}
+_DIGITS = {
+    6: ["%y%m%d"],
+    8: ["%Y%m%d", "%y%m%d%H"],
+    10: ["%Y%m%d%H"],
+    12: ["%Y%m%d%H%M"],
+    14: ["%Y%m%d%H%M%S"],
+}
 _DATES = (
-    *("%Y/%m/%d", "%Y.%m.%d", "%Y-%m-%d", "%d.%m.%Y", "%d.%m.%y", "%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y"),
-    *("%d-%m-%Y", "%m-%d-%Y", "%d %b %Y", "%d-%b-%Y", "%d-%b-%y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%a, %d %b %Y"),
+    *(
+        "%Y/%m/%d",
+        "%Y.%m.%d",
+        "%Y-%m-%d",
+        "%d.%m.%Y",
+        "%d.%m.%y",
+        "%d/%m/%Y",
+        "%m/%d/%Y",
+        "%d/%m/%y",
+        "%m/%d/%y",
+    ),
+    *(
+        "%d-%m-%Y",
+        "%m-%d-%Y",
+        "%d %b %Y",
+        "%d-%b-%Y",
+        "%d-%b-%y",
+        "%d %B %Y",
+        "%b %d, %Y",
+        "%B %d, %Y",
+        "%a, %d %b %Y",
+    ),
 )
-_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %H:%M:%S %z", " %H:%M:%S %Z", " %I:%M %p", " %I:%M:%S %p")
+_CLOCKS = (
+    "",
+    " %H:%M",
+    " %H:%M:%S",
+    " %H:%M:%S.%f",
+    " %H:%M:%S %z",
+    " %H:%M:%S %Z",
+    " %I:%M %p",
+    " %I:%M:%S %p",
+)
 _WRITTEN = [day + clock for day in _DATES for clock in _CLOCKS] + ["%d/%b/%Y:%H:%M:%S %z"]
 
 
@@ -33,7 +68,9 @@ def read_time(cell: Any, time_format: str | None) -> float:
     if isinstance(cell, date | np.datetime64):
         return _parse(spell(cell), ISO)
     try:
-        return _parse(str(cell) if isinstance(cell, float) and cell > 2**53 else spell(cell), time_format or ISO)
+        return _parse(
+            str(cell) if isinstance(cell, float) and cell > 2**53 else spell(cell), time_format or ISO
+        )
     except ValueError:
         return math.inf
 
@@ -74,7 +111,9 @@ def time_formats(cells: Iterable[str]) -> list[str]:
         fits = {form: sum(reads(text, form) for text in texts) for form in likely}
         if (best := max(fits.values(), default=0)) >= 0.9 * len(texts):
             # Formats that differ in name alone, such as %b and %B in May, are one answer.
-            readings = {tuple(_parse(text, form) for text in texts): form for form in fits if fits[form] == best}
+            readings = {
+                tuple(_parse(text, form) for text in texts): form for form in fits if fits[form] == best
+            }
             return list(readings.values())
     return []
 
@@ -82,5 +121,5 @@ def time_formats(cells: Iterable[str]) -> list[str]:
 @helper
 def time_keys(seed: Word, seconds: float) -> tuple[Word, Word]:
     """Keys for the hour of the day, 0 to 23, and the weekday, 24 (Monday) to 30."""
-    hours = np.int64(np.floor(seconds / 3600))
+    hours = signed(np.floor(seconds / 3600))
     return pair(seed, hours % 24), pair(seed, 24 + (hours // 24 + 3) % 7)

@@ -5,11 +5,19 @@ from typing import NamedTuple
 import numpy as np
 
 from clickodds.compiled import Array, Bytes, Floats, Ints, Keys, helper, kernel
-from clickodds.compiled.memory import Address, Word, address_of, count_ones, peek, poke, trailing_zeros
+from clickodds.compiled.memory import signed, Address, Word, address_of, count_ones, peek, poke, trailing_zeros
 from clickodds.compiled.vectors import bit_mask, load
 from clickodds.features.examples import Features
 from clickodds.features.hashing import INTERCEPT_KEY, NAME_SEED, fold, hash_text, missing_key, start_hash
-from clickodds.features.numbers import ABSURD_VALUE, MAX_VALUE, NOT_A_NUMBER, POINT, is_not_finite, parse_decimal, read_number
+from clickodds.features.numbers import (
+    ABSURD_VALUE,
+    MAX_VALUE,
+    NOT_A_NUMBER,
+    POINT,
+    is_not_finite,
+    parse_decimal,
+    read_number,
+)
 from clickodds.features.spelling import SPACE, as_word, signed_key, token_key
 
 VW, LIBSVM, LIBFFM = range(3)
@@ -48,13 +56,14 @@ class Namespaces(NamedTuple):
 
 @helper
 def _byte(address: Address) -> int:
-    return int(peek(np.uint8, address))
+    return signed(peek(np.uint8, address))
 
 
 @helper
 def _find(byte: int, at: Address, end: Address) -> Address:
     while at < end:
-        if found := bit_mask(load(np.uint8, 64, at) == byte):
+        found = bit_mask(load(np.uint8, 64, at) == byte)
+        if found:
             return int(min(at + trailing_zeros(found), end))
         at += 64
     return end
@@ -106,7 +115,12 @@ def read_heads(text: Bytes, starts: Ints, dialect: int, heads: Heads) -> None:
             if at - start > 4 and peek(np.uint32, start) == _QID:
                 tag, tag_end, body = start + 4, at, at
         heads.status[line] = status
-        spans[line, 0], spans[line, 1], spans[line, 2], spans[line, 3] = tag - base, tag_end - base, body - base, end - base
+        spans[line, 0], spans[line, 1], spans[line, 2], spans[line, 3] = (
+            tag - base,
+            tag_end - base,
+            body - base,
+            end - base,
+        )
 
 
 @helper
@@ -139,12 +153,13 @@ def _namespace(table: Namespaces, start: Address, end: Address, base: Address) -
     slot = seed & mask
     while table.seeds[slot] != seed:
         if table.columns[slot] == 0:
-            if (met := table.spans[0, 0] + 1) < len(table.spans):
+            met = table.spans[0, 0] + 1
+            if met < len(table.spans):
                 table.seeds[slot], table.columns[slot] = seed, UNKNOWN
                 table.spans[0, 0], table.spans[met, 0], table.spans[met, 1] = met, start - base, end - base
             return seed, UNKNOWN
         slot = slot + np.uint64(1) & mask
-    return seed, int(table.columns[slot])
+    return seed, signed(table.columns[slot])
 
 
 @kernel
@@ -230,7 +245,11 @@ def fill_missing(features: Features, seeds: Keys, wanted: Ints, last_row: Ints, 
     end = np.uint64(0)
     for row in range(len(out.offsets) - 1):
         for at in range(np.uint64(features.offsets[row]), np.uint64(features.offsets[row + 1])):
-            out.keys[end], out.values[end], out.columns[end] = features.keys[at], features.values[at], features.columns[at]
+            out.keys[end], out.values[end], out.columns[end] = (
+                features.keys[at],
+                features.values[at],
+                features.columns[at],
+            )
             last_row[features.columns[at]] = row
             end += np.uint64(1)
         for column in wanted:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from clickodds.compiled import Ints, Keys, helper, kernel
-from clickodds.compiled.memory import Address, Word, address_of, peek, reinterpret, swap_bytes
+from clickodds.compiled.memory import signed, Address, Word, address_of, peek, reinterpret, swap_bytes
 from clickodds.features.examples import Features
 from clickodds.features.hashing import INTERCEPT_KEY, load_word, missing_key
 from clickodds.features.numbers import MAX_NUMBER, MAX_VALUE, POINT, bucket_key, read_number
@@ -32,12 +32,12 @@ def _big_endian(at: Address, size: int, limit: Address) -> int:
 
 @helper
 def _read(at: Address, limit: Address) -> _Cell:
-    first = np.int64(peek(np.uint8, at)) if at < limit else np.int64(0xC1)
-    form, number, size = np.int64(_OTHER), np.int64(0), np.int64(0)
+    first = signed(peek(np.uint8, at)) if at < limit else signed(0xC1)
+    form, number, size = signed(_OTHER), signed(0), signed(0)
     if 0xA0 <= first < 0xC0:
         form, number = _TEXT, first & 31
     elif first < 0x80 or first >= 0xE0:
-        form, number = _INTEGER, np.int64(np.int8(first))
+        form, number = _INTEGER, signed(np.int8(first))
     elif first < 0xA0:
         form, number = _MAP if first < 0x90 else _ARRAY, first & 15
     elif first == 0xC0:
@@ -53,7 +53,7 @@ def _read(at: Address, limit: Address) -> _Cell:
         size = 1 << first - 0xD9 if first <= 0xDB else 2 << (first & 1)
         number = _big_endian(at + 1, size, limit) & (1 << 8 * size) - 1
     end = at + 1 + size + (number if form == _TEXT else 0)
-    return _Cell(form if end <= limit else np.int64(_OTHER), number, end)
+    return _Cell(form if end <= limit else signed(_OTHER), number, end)
 
 
 @helper
@@ -76,7 +76,7 @@ def _as_category(seed: Word, cell: _Cell, limit: Address) -> tuple[Word, bool]:
         if real != real:
             return missing_key(seed), True
         known = abs(real) <= EXACT_FLOATS and real == np.floor(real)
-        number = np.int64(real) if known else 0
+        number = signed(real) if known else 0
     return (signed_key(seed, number), True) if known else (missing_key(seed), cell.form == _NIL)
 
 
@@ -126,9 +126,14 @@ def unpack(packed: bytes, kinds: Ints, seeds: Keys, present: Ints, out: Features
                 for _ in range(cell.number):
                     item = _read(at, limit)
                     key, fine = _as_category(seed, item, limit)
-                    item = _read(item.end, limit) if cell.form == _MAP else _Cell(np.int64(_INTEGER), np.int64(1), item.end)
+                    item = (
+                        _read(item.end, limit)
+                        if cell.form == _MAP
+                        else _Cell(signed(_INTEGER), signed(1), item.end)
+                    )
                     at, value = item.end, _as_number(item)
-                    if not (fine := fine and not abs(value) > MAX_VALUE):
+                    fine = fine and not abs(value) > MAX_VALUE
+                    if not fine:
                         break
                     out.keys[count], out.values[count] = key, value
                     count += abs(value) > 0 and key != missing_key(seed)

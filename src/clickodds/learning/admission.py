@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from clickodds.compiled import Array, Floats, Ints, Keys, helper, kernel
-from clickodds.compiled.memory import Word, prefetch, wide_product
+from clickodds.compiled.memory import signed, Word, prefetch, wide_product
 from clickodds.features.examples import Features
 from clickodds.features.hashing import fold, pair, random_word, uniform
 from clickodds.learning.index import ABSENT, AHEAD, find, home, insert
@@ -39,7 +39,11 @@ class Admission:
         if memory.limit and self._window:
             affordable = (parse_size(memory.limit) or 0) * _SHARE_OF_LIMIT * 8 / _BITS_PER_ENTRY / 2
             self._window = min(self._window, int(affordable))
-        state = state or {"words": np.zeros(0, np.uint64), "bounds": np.zeros(1, np.int64), "room": np.zeros(1, np.int64)}
+        state = state or {
+            "words": np.zeros(0, np.uint64),
+            "bounds": np.zeros(1, np.int64),
+            "room": np.zeros(1, np.int64),
+        }
         self.gate = Gate(
             memory.admit_probability if memory.admission == "poisson" else 1.0,
             spec.seed,
@@ -73,7 +77,7 @@ def _entry(gate: Gate, key: Word, level: int, place: int) -> tuple[int, Word]:
     """An entry is four bits of one word, so testing it costs one cache miss."""
     first, size = gate.bounds[place], gate.bounds[place + 1] - gate.bounds[place]
     mixed, bits = pair(key, level), np.uint64(0)
-    word = first + np.int64(wide_product(mixed, np.uint64(size))[0])
+    word = first + signed(wide_product(mixed, np.uint64(size))[0])
     mixed = fold(mixed ^ np.uint64(size))
     for shift in range(0, 24, 6):
         bits |= np.uint64(1) << (mixed >> np.uint64(shift) & np.uint64(63))
@@ -94,7 +98,8 @@ def _sightings(gate: Gate, key: Word) -> int:
 
 @helper
 def _admits(gate: Gate, key: Word, step: int) -> bool:
-    if gate.levels and (seen := _sightings(gate, key)) < gate.levels:
+    seen = _sightings(gate, key)
+    if seen < gate.levels:
         word, bits = _entry(gate, key, seen + 1, len(gate.bounds) - 2)
         gate.words[word] |= bits
         gate.room[0] -= 1
@@ -104,7 +109,14 @@ def _admits(gate: Gate, key: Word, step: int) -> bool:
 
 @kernel
 def assign_rows(
-    buckets: Keys, size: int, capacity: int, gate: Gate, features: Features, weight: Floats, step: int, rows: Array
+    buckets: Keys,
+    size: int,
+    capacity: int,
+    gate: Gate,
+    features: Features,
+    weight: Floats,
+    step: int,
+    rows: Array,
 ) -> tuple[int, int, int]:
     """Find or admit the state row of each feature, stopping before an example that might not fit.
 

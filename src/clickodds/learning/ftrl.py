@@ -15,7 +15,22 @@ import numpy as np
 
 from clickodds.compiled import Array, Bytes, Floats, helper, kernel
 from clickodds.compiled.memory import Address, address_of
-from clickodds.compiled.vectors import Vector, convert, fill, gather, lane_numbers, load, load_where, maximum, minimum, scatter, sqrt, store, total, where
+from clickodds.compiled.vectors import (
+    Vector,
+    convert,
+    fill,
+    gather,
+    lane_numbers,
+    load,
+    load_where,
+    maximum,
+    minimum,
+    scatter,
+    sqrt,
+    store,
+    total,
+    where,
+)
 from clickodds.learning.index import ABSENT
 from clickodds.learning.rule import LANES, Lesson, fetch_ahead, sigmoid
 
@@ -69,7 +84,9 @@ def weigh_features(state: Bytes, lesson: Lesson, i: int, end: int, rates: Rates,
     """w·x for up to 8 features from `i`, of plain rows. What `update_features` needs is left at `work`."""
     inside = lane_numbers(np.int64, LANES) < end - i
     rows = where(inside, load(np.uint32, LANES, address_of(lesson.rows) + 4 * i), ABSENT)
-    x = convert(np.float64, load_where(np.float32, address_of(lesson.features.values) + 4 * i, rows != ABSENT))
+    x = convert(
+        np.float64, load_where(np.float32, address_of(lesson.features.values) + 4 * i, rows != ABSENT)
+    )
     store(work, convert(np.int64, rows) * state.shape[1])
     n = gather(np.float32, LANES, address_of(state), work)
     z = gather(np.float64, LANES, address_of(state) + Z_AT, work)

@@ -9,7 +9,16 @@ import math
 import numpy as np
 
 from clickodds.compiled import Array, Keys, aligned_zeros, helper, kernel
-from clickodds.compiled.memory import Address, Word, address_of, peek, poke, prefetch, trailing_zeros, wide_product
+from clickodds.compiled.memory import (signed, 
+    Address,
+    Word,
+    address_of,
+    peek,
+    poke,
+    prefetch,
+    trailing_zeros,
+    wide_product,
+)
 from clickodds.compiled.vectors import bit_mask, load
 from clickodds.features.hashing import INTERCEPT_KEY
 
@@ -44,20 +53,23 @@ class KeyIndex:
 
 @helper
 def home(buckets: Keys, key: Word) -> Address:
-    return int(address_of(buckets) + _BUCKET * np.int64(wide_product(key, np.uint64(len(buckets) >> 3))[0]))
+    return int(address_of(buckets) + _BUCKET * signed(wide_product(key, np.uint64(len(buckets) >> 3))[0]))
 
 
 @helper
 def _next(buckets: Keys, bucket: Address) -> Address:
-    return int(bucket + _BUCKET if bucket + _BUCKET < address_of(buckets) + 8 * len(buckets) else address_of(buckets))
+    return int(
+        bucket + _BUCKET if bucket + _BUCKET < address_of(buckets) + 8 * len(buckets) else address_of(buckets)
+    )
 
 
 @helper
 def find(buckets: Keys, key: Word) -> int:
     bucket = home(buckets, key)
     while True:
-        if found := bit_mask(load(np.uint64, 8, bucket) == key) & np.uint64(2**_SLOTS - 1):
-            return int(peek(np.uint32, bucket + _ROWS_AT + 4 * trailing_zeros(found)))
+        found = bit_mask(load(np.uint64, 8, bucket) == key) & np.uint64(2**_SLOTS - 1)
+        if found:
+            return signed(peek(np.uint32, bucket + _ROWS_AT + 4 * trailing_zeros(found)))
         if peek(np.uint32, bucket + _COUNT_AT) < _SLOTS:
             return ABSENT
         bucket = _next(buckets, bucket)
@@ -66,8 +78,9 @@ def find(buckets: Keys, key: Word) -> int:
 @helper
 def insert(buckets: Keys, key: Word, row: int) -> None:
     bucket = home(buckets, key)
-    while (count := np.int64(peek(np.uint32, bucket + _COUNT_AT))) == _SLOTS:
+    while peek(np.uint32, bucket + _COUNT_AT) == _SLOTS:
         bucket = _next(buckets, bucket)
+    count = signed(peek(np.uint32, bucket + _COUNT_AT))
     poke(np.uint64, bucket + 8 * count, key)
     poke(np.uint32, bucket + _ROWS_AT + 4 * count, row)
     poke(np.uint32, bucket + _COUNT_AT, count + 1)

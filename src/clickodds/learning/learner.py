@@ -27,7 +27,9 @@ class Learner:
         filters = {name.removeprefix("filter."): array for name, array in (state or {}).items()}
         self.admission = Admission(spec, filters)
         limit = spec.memory.limit and parse_size(spec.memory.limit)
-        self.table = Table(self.rule.dtype.itemsize, limit - self.admission.most_bytes if isinstance(limit, int) else None)
+        self.table = Table(
+            self.rule.dtype.itemsize, limit - self.admission.most_bytes if isinstance(limit, int) else None
+        )
         self.steps = 0  # examples learned
         if state:
             self.steps, self.table.evicted, capacity = state["counts"].tolist()
@@ -65,14 +67,28 @@ class Learner:
         while True:
             index = table.index
             done, index.size, steps = assign_rows(
-                index.buckets, index.size, index.capacity, self.admission.gate, features, weight, self.steps, rows
+                index.buckets,
+                index.size,
+                index.capacity,
+                self.admission.gate,
+                features,
+                weight,
+                self.steps,
+                rows,
             )
-            self.rule.learn(table.state, Lesson(features, rows, label, weight, base, self.steps), p[first : first + done])
+            self.rule.learn(
+                table.state, Lesson(features, rows, label, weight, base, self.steps), p[first : first + done]
+            )
             self.steps, first = steps, first + done
             if first == count:
                 return p
             del index
-            features, label, weight, base = features.between(done, len(label)), label[done:], weight[done:], base[done:]
+            features, label, weight, base = (
+                features.between(done, len(label)),
+                label[done:],
+                weight[done:],
+                base[done:],
+            )
             self.admission.roll()
             table.make_room(int(features.offsets[1] - features.offsets[0]), self._importance)
 
@@ -85,7 +101,9 @@ class Learner:
     def _read(self, rows: Array, model: int, weights: Floats, rates: Floats) -> None:
         if model < self.rule.variants:
             return self.rule.read(self.table.state, rows, model, self.steps, weights, rates)
-        weights[: len(rows)] = rates[: len(rows)] = 0  # the ensemble: a mean of margins is the margin of the mean weights
+        weights[: len(rows)] = rates[: len(rows)] = (
+            0  # the ensemble: a mean of margins is the margin of the mean weights
+        )
         own = np.empty((2, len(rows)))
         for variant in range(1, model):
             self._read(rows, variant, *own)
@@ -126,7 +144,7 @@ class Learner:
         """One variant as a learner of its own, for the `spec` that describes it alone."""
         state = self.state()
         rows = self.rule.extract(self.table.rows, variant, make_rule(spec, Layout(spec)))
-        used = rows.any(axis=1)
+        used = np.count_nonzero(rows, axis=1) > 0
         used[:FIRST_ROW] = True
         return Learner(spec, state | {"keys": state["keys"][used], "rows": rows[used]})
 

@@ -18,6 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from clickodds.compiled.memory import signed
 from clickodds.compiled import Array, Bytes, Floats, helper, kernel
 from clickodds.learning.index import ABSENT
 from clickodds.learning.rule import Lesson, fetch_ahead, sigmoid
@@ -56,7 +57,7 @@ def _swing(w: float, stride: float, steps: int) -> float:
 @helper
 def _weight(method: Method, settings: Floats, variant: int, row: Floats, step: int) -> float:
     """The weight after `step` examples."""
-    w, penalty, stored_at = row[1 + 2 * variant], settings[2, variant], np.int64(row[0])
+    w, penalty, stored_at = row[1 + 2 * variant], settings[2, variant], signed(row[0])
     if method.rule in (OGD, GLOBAL, COUNT):
         return float(w)
     rate = _rate(method, settings, variant, row[2 + 2 * variant], step)
@@ -74,7 +75,14 @@ def _weight(method: Method, settings: Floats, variant: int, row: Floats, step: i
 
 @kernel
 def learn_rival(
-    state: Bytes, table: Floats, lesson: Lesson, method: Method, settings: Floats, uses: Floats, weights: Floats, p: Array
+    state: Bytes,
+    table: Floats,
+    lesson: Lesson,
+    method: Method,
+    settings: Floats,
+    uses: Floats,
+    weights: Floats,
+    p: Array,
 ) -> None:
     """`table` is `state` as float64."""
     (offsets, _, values, columns), step = lesson.features, lesson.step
@@ -99,7 +107,9 @@ def learn_rival(
                     continue
                 if method.rule == SUBGRADIENT:
                     gradient += penalty * np.sign(w)
-                row[1 + 2 * variant] = w - _rate(method, settings, variant, row[2 + 2 * variant], step + 1) * gradient
+                row[1 + 2 * variant] = (
+                    w - _rate(method, settings, variant, row[2 + 2 * variant], step + 1) * gradient
+                )
         for i in range(start, end if weight else start):
             if lesson.rows[i] != ABSENT:
                 # This step's shrinking is left to the next read, except where it is part of the gradient.
@@ -110,7 +120,14 @@ def learn_rival(
 
 @kernel
 def read_rival(
-    table: Floats, rows: Array, method: Method, settings: Floats, variant: int, step: int, weights: Floats, etas: Floats
+    table: Floats,
+    rows: Array,
+    method: Method,
+    settings: Floats,
+    variant: int,
+    step: int,
+    weights: Floats,
+    etas: Floats,
 ) -> None:
     for i in range(len(rows)):
         weights[i] = _weight(method, settings, variant, table[rows[i]], step)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from clickodds.compiled import Array, Bytes, Floats, helper
-from clickodds.compiled.memory import address_of, prefetch
+from clickodds.compiled.memory import signed, address_of, prefetch
 from clickodds.features.examples import Features
 from clickodds.spec import RATES, Layout, Spec
 
@@ -36,15 +36,21 @@ class Rule(ABC):
         self.spec, self.layout, self.variants = spec, layout, len(spec.learners)
         rates = [spec.rates_of(variant) for variant in spec.learners.values()]
         padding = ((0, 0), (0, -self.variants % LANES))
-        self.rates: Floats = np.pad(np.array([[own[name] for own in rates] for name in RATES], float), padding, "edge")
-        self.uses: Floats = np.ascontiguousarray(np.pad(np.array(layout.uses, float).T, padding))  # by column and variant
+        self.rates: Floats = np.pad(
+            np.array([[own[name] for own in rates] for name in RATES], float), padding, "edge"
+        )
+        self.uses: Floats = np.ascontiguousarray(
+            np.pad(np.array(layout.uses, float).T, padding)
+        )  # by column and variant
 
     @abstractmethod
     def learn(self, state: Bytes, lesson: Lesson, p: Floats) -> None:
         """For each example in turn, write each variant's prediction to `p` and then update it."""
 
     @abstractmethod
-    def read(self, state: Bytes, rows: Array, variant: int, step: int, weights: Floats, rates: Floats) -> None:
+    def read(
+        self, state: Bytes, rows: Array, variant: int, step: int, weights: Floats, rates: Floats
+    ) -> None:
         """The weight of each row after `step` examples, and its learning rate unless `rates` is empty."""
 
     @abstractmethod
@@ -69,7 +75,7 @@ def fetch_ahead(state: Bytes, rows: Array, start: int, end: int, last: int) -> N
     """Start fetching the state of as many features as `start:end` has, some way further on."""
     width = state.shape[1]
     for i in range(np.uint64(min(start + AHEAD, last)), np.uint64(min(end + AHEAD, last))):
-        place = address_of(state) + width * np.int64(rows[i])
+        place = address_of(state) + width * signed(rows[i])
         prefetch(place + width - 1)
         prefetch(place)
         if width > 64:

@@ -26,7 +26,10 @@ class Ftrl(Rule):
         narrow, counted = spec.memory.weights == "q2.13", spec.memory.rates == "counts"
         self.codec = variants.Codec(self.variants, narrow, counted, spec.seed)
         self.dtype = np.dtype(
-            [("n", "f4", (2 if counted else self.variants,)), ("z", "i2" if narrow else "f8", (self.variants,))]
+            [
+                ("n", "f4", (2 if counted else self.variants,)),
+                ("z", "i2" if narrow else "f8", (self.variants,)),
+            ]
         )
         self._plain = self.variants == 1 and not narrow and not counted
 
@@ -40,7 +43,9 @@ class Ftrl(Rule):
         else:
             variants.learn_variants(state, lesson, self.codec, self.rates, self.uses, self._scratch, p)
 
-    def read(self, state: Bytes, rows: Array, variant: int, step: int, weights: Floats, rates: Floats) -> None:
+    def read(
+        self, state: Bytes, rows: Array, variant: int, step: int, weights: Floats, rates: Floats
+    ) -> None:
         variants.read_variant(state, rows, self.codec, self.rates, variant, weights, rates)
 
     def adopt(self, state: Bytes, old: Rule, step: int) -> None:
@@ -73,16 +78,22 @@ class SingleValue(Ftrl):
         self._work = np.zeros((3, _LONGEST))
 
     def learn(self, state: Bytes, lesson: Lesson, p: Floats) -> None:
-        single_value.learn_shared(state, lesson, self.rates, self.uses, self._shares, self._scratch, self._work, p)
+        single_value.learn_shared(
+            state, lesson, self.rates, self.uses, self._shares, self._scratch, self._work, p
+        )
 
-    def read(self, state: Bytes, rows: Array, variant: int, step: int, weights: Floats, rates: Floats) -> None:
+    def read(
+        self, state: Bytes, rows: Array, variant: int, step: int, weights: Floats, rates: Floats
+    ) -> None:
         super().read(state, rows, 0, step, weights, rates)
         weights[: len(rows)] *= self.uses[self.fields(state)["column"][rows], variant]
 
     def adopt(self, state: Bytes, old: Rule, step: int) -> None:
         super().adopt(state, old, step)
         numbers = {name: number for number, name in enumerate(self.layout.names)}
-        renumbered = np.array([numbers.get(name, -1) for name in old.layout.names])[self.fields(state)["column"]]
+        renumbered = np.array([numbers.get(name, -1) for name in old.layout.names])[
+            self.fields(state)["column"]
+        ]
         self.fields(state)["column"] = renumbered
         state[renumbered < 0] = 0
 
@@ -102,10 +113,16 @@ class Rival(Rule):
         self._weights = np.zeros(_LONGEST)
 
     def learn(self, state: Bytes, lesson: Lesson, p: Floats) -> None:
-        rivals.learn_rival(state, state.view(np.float64), lesson, self._method, self.rates, self.uses, self._weights, p)
+        rivals.learn_rival(
+            state, state.view(np.float64), lesson, self._method, self.rates, self.uses, self._weights, p
+        )
 
-    def read(self, state: Bytes, rows: Array, variant: int, step: int, weights: Floats, rates: Floats) -> None:
-        rivals.read_rival(state.view(np.float64), rows, self._method, self.rates, variant, step, weights, rates)
+    def read(
+        self, state: Bytes, rows: Array, variant: int, step: int, weights: Floats, rates: Floats
+    ) -> None:
+        rivals.read_rival(
+            state.view(np.float64), rows, self._method, self.rates, variant, step, weights, rates
+        )
 
     def adopt(self, state: Bytes, old: Rule, step: int) -> None:
         """Shrinking that is still owed is settled at the old rates."""

@@ -8,7 +8,7 @@ A row is plain FTRL state and then the feature's column, which says who uses it.
 import numpy as np
 
 from clickodds.compiled import Array, Bytes, Floats, kernel
-from clickodds.compiled.memory import address_of, poke
+from clickodds.compiled.memory import signed, address_of, poke
 from clickodds.compiled.vectors import fill, load, store, total
 from clickodds.learning.ftrl import SCRATCH, rates_of, update_features, weigh_features
 from clickodds.learning.index import ABSENT
@@ -19,7 +19,14 @@ _COLUMN_AT = 12
 
 @kernel
 def learn_shared(
-    state: Bytes, lesson: Lesson, settings: Floats, uses: Floats, shares: Floats, scratch: Floats, work: Floats, p: Array
+    state: Bytes,
+    lesson: Lesson,
+    settings: Floats,
+    uses: Floats,
+    shares: Floats,
+    scratch: Floats,
+    work: Floats,
+    p: Array,
 ) -> None:
     """`shares` is `uses` with each column's row scaled to add up to 1. `work` has three long rows."""
     offsets, columns, rates = lesson.features.offsets, lesson.features.columns, rates_of(settings, 0)
@@ -34,7 +41,9 @@ def learn_shared(
         for first in range(0, width, 8 * LANES):
             margins = fill(np.float64, LANES, lesson.base[example])
             for i in range(end - start):
-                used = load(np.float64, LANES, address_of(uses) + width * np.int64(columns[start + i]) + first)
+                used = load(
+                    np.float64, LANES, address_of(uses) + width * signed(columns[start + i]) + first
+                )
                 margins = margins + used * by_feature[i]
             store(address_of(by_variant) + first, margins)
         for variant in range(p.shape[1]):
@@ -45,10 +54,13 @@ def learn_shared(
             mean = mean_square = fill(np.float64, LANES, 0)
             for first in range(0, width, 8 * LANES):
                 errors = load(np.float64, LANES, address_of(by_variant) + first)
-                share = load(np.float64, LANES, address_of(shares) + width * np.int64(columns[start + i]) + first)
+                share = load(
+                    np.float64, LANES, address_of(shares) + width * signed(columns[start + i]) + first
+                )
                 mean, mean_square = mean + share * errors, mean_square + share * errors * errors
             by_feature[i], squares[i] = total(mean), total(mean_square)
-            if (row := np.int64(lesson.rows[start + i])) != ABSENT:
+            row = signed(lesson.rows[start + i])
+            if row != ABSENT:
                 poke(np.uint16, address_of(state) + state.shape[1] * row + _COLUMN_AT, columns[start + i])
         for i in range(0, end - start, LANES):
             error = load(np.float64, LANES, address_of(by_feature) + 8 * i)

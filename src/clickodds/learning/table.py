@@ -60,26 +60,37 @@ class Table:
     def make_room(self, more: int, importance: Callable[[Array], Array]) -> None:
         """Grow, or at the limit evict, until `more` rows fit. `importance` ranks the rows that it is given."""
         if FIRST_ROW + 2 * more > self._most:
-            raise SpecError(f"memory.limit holds {max(self._most, 0):,} features: too few for rows of {more:,}.")
+            raise SpecError(
+                f"memory.limit holds {max(self._most, 0):,} features: too few for rows of {more:,}."
+            )
         while self.index.size + more > self.index.capacity:
             keys, capacity = self.index.keys(), min(self._grown(self.index.capacity), self._most)
             if capacity <= self.index.capacity:
                 keys = self._evict(keys, importance)
             del self.index  # free the old one first
             if capacity > len(self.state):
-                old, self.state = self.state, self._allocate(min(2 * capacity, self._most), self.state.shape[1])
+                old, self.state = (
+                    self.state,
+                    self._allocate(min(2 * capacity, self._most), self.state.shape[1]),
+                )
                 self.state[: len(keys)] = old[: len(keys)]
                 del old
             self.index = KeyIndex(max(capacity, len(keys)), keys)
 
     def _evict(self, keys: Keys, importance: Callable[[Array], Array]) -> Keys:
         size = len(keys)
-        runs = [np.arange(start, min(start + _RUN, size), dtype=np.uint32) for start in range(FIRST_ROW, size, _RUN)]
+        runs = [
+            np.arange(start, min(start + _RUN, size), dtype=np.uint32)
+            for start in range(FIRST_ROW, size, _RUN)
+        ]
         kept = _all_but_least(np.concatenate([importance(run).astype(np.float32) for run in runs]))
         end = FIRST_ROW
         for run in runs:
             chosen = run[kept[run - FIRST_ROW]]
-            self.state[end : end + len(chosen)], keys[end : end + len(chosen)] = self.state[chosen], keys[chosen]
+            self.state[end : end + len(chosen)], keys[end : end + len(chosen)] = (
+                self.state[chosen],
+                keys[chosen],
+            )
             end += len(chosen)
         self.state[end:size] = 0
         self.evicted += size - end
@@ -109,5 +120,7 @@ def free_memory() -> int:
 
     free = int(psutil.virtual_memory().available)
     with suppress(OSError, ValueError):  # no control group, or no limit on it
-        free = min(free, int(Path("/sys/fs/cgroup/memory.max").read_text()) - psutil.Process().memory_info().rss)
+        free = min(
+            free, int(Path("/sys/fs/cgroup/memory.max").read_text()) - psutil.Process().memory_info().rss
+        )
     return free

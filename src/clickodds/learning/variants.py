@@ -13,8 +13,20 @@ from typing import NamedTuple
 import numpy as np
 
 from clickodds.compiled import Array, Bytes, Floats, helper, kernel
-from clickodds.compiled.memory import Address, Word, address_of, peek, poke
-from clickodds.compiled.vectors import Vector, convert, fill, floor, lane_numbers, load, load_where, maximum, minimum, store, store_where
+from clickodds.compiled.memory import signed, Address, Word, address_of, peek, poke
+from clickodds.compiled.vectors import (
+    Vector,
+    convert,
+    fill,
+    floor,
+    lane_numbers,
+    load,
+    load_where,
+    maximum,
+    minimum,
+    store,
+    store_where,
+)
 from clickodds.features.hashing import random_word, uniform
 from clickodds.learning.ftrl import MAX_N, Rates, next_n, next_z, rates_of, root_of, stiffness, weight_of
 from clickodds.learning.index import ABSENT, FIRST_ROW, INTERCEPT_ROW
@@ -49,12 +61,17 @@ def _root_of_counts(clicked: np.float32, unclicked: np.float32) -> Vector:
 
 @helper
 def _counts_after(place: Address, amount: float, label: float) -> tuple[np.float32, np.float32]:
-    clicked, unclicked = peek(np.float32, place) + amount * label, peek(np.float32, place + 4) + amount * (1 - label)
+    clicked, unclicked = (
+        peek(np.float32, place) + amount * label,
+        peek(np.float32, place + 4) + amount * (1 - label),
+    )
     return np.float32(min(clicked, MAX_N)), np.float32(min(unclicked, MAX_N))
 
 
 @helper
-def _decode(codec: Codec, place: Address, narrow: bool, first: int, lanes: Vector, rates: Rates) -> tuple[Vector, Vector]:
+def _decode(
+    codec: Codec, place: Address, narrow: bool, first: int, lanes: Vector, rates: Rates
+) -> tuple[Vector, Vector]:
     """z and √n for the variants from `first`."""
     if codec.counted:
         root = _root_of_counts(peek(np.float32, place), peek(np.float32, place + 4))
@@ -95,13 +112,25 @@ def learn_variants(
         step += weight > 0
         fetch_ahead(state, rows, offsets[example], offsets[example + 1], offsets[len(p)])
         for first in range(0, codec.variants, LANES):
-            lanes, rates = lane_numbers(np.int64, LANES) < codec.variants - first, _lane_rates(settings, first)
+            lanes, rates = (
+                lane_numbers(np.int64, LANES) < codec.variants - first,
+                _lane_rates(settings, first),
+            )
             margins, work = fill(np.float64, LANES, lesson.base[example]), address_of(scratch) + 64
             for i in range(start, end):
-                place = address_of(state) + state.shape[1] * np.int64(rows[i])
-                z, root = _decode(codec, place, codec.narrow and rows[i] != INTERCEPT_ROW, first, lanes, rates)
+                place = address_of(state) + state.shape[1] * signed(rows[i])
+                z, root = _decode(
+                    codec, place, codec.narrow and rows[i] != INTERCEPT_ROW, first, lanes, rates
+                )
                 w = weight_of(z, root, rates)
-                x = load(np.float64, LANES, address_of(uses) + 8 * (uses.shape[1] * np.int64(columns[i]) + first)) * values[i]
+                x = (
+                    load(
+                        np.float64,
+                        LANES,
+                        address_of(uses) + 8 * (uses.shape[1] * signed(columns[i]) + first),
+                    )
+                    * values[i]
+                )
                 margins = margins + w * x
                 store(work, x)
                 store(work + 64, z)
@@ -121,7 +150,7 @@ def learn_variants(
                 work += 8 * SCRATCH
                 if rows[i] == ABSENT:
                     continue
-                place = address_of(state) + state.shape[1] * np.int64(rows[i])
+                place = address_of(state) + state.shape[1] * signed(rows[i])
                 gradient = error * load(np.float64, LANES, work)
                 if codec.counted:
                     clicked, unclicked = _counts_after(place, weight * values[i] * values[i], label)
@@ -145,13 +174,15 @@ def learn_variants(
 @helper
 def _decode_one(state: Bytes, row: int, codec: Codec, variant: int, rates: Rates) -> tuple[float, float]:
     """`_decode` for a single variant."""
-    place = address_of(state) + state.shape[1] * np.int64(row)
+    place = address_of(state) + state.shape[1] * signed(row)
     if codec.counted:
         root = np.float64(np.sqrt(_n_of_counts(peek(np.float32, place), peek(np.float32, place + 4))))
     else:
         root = np.float64(np.sqrt(peek(np.float32, place + 4 * variant)))
     if codec.narrow and row != INTERCEPT_ROW:
-        return peek(np.int16, _z_place(codec, place, variant, True)) * (1 / ONE) * stiffness(root, rates), root
+        return peek(np.int16, _z_place(codec, place, variant, True)) * (1 / ONE) * stiffness(
+            root, rates
+        ), root
     return peek(np.float64, _z_place(codec, place, variant, False)), root
 
 

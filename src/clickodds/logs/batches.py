@@ -5,16 +5,20 @@ A batch counts from its own first line, since chunks are decoded in parallel.
 """
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
-from clickodds.compiled import Bytes, Ints
+from clickodds.compiled import Bytes, Ints, empty, kernel
+from clickodds.compiled.memory import address_of, trailing_zeros
+from clickodds.compiled.vectors import bit_mask, load
 
 Dialect: TypeAlias = Literal["vw", "libsvm", "libffm"]
 
 PADDING = 64  # readable bytes that follow a `TextBatch`'s text, for wide loads
+_NEWLINE = ord("\n")
 
 
 class Reject(NamedTuple):
@@ -61,10 +65,35 @@ class TextBatch:
     size: int
     dialect: Dialect
 
+    @cached_property
+    def starts(self) -> Ints:
+        """Where each line starts, and then the size."""
+        starts = empty(self.size + 2, np.int64)
+        return starts[: _find_lines(self.padded, self.size, starts) + 1].copy()
+
+    @property
+    def line_count(self) -> int:
+        return len(self.starts) - 1
+
     def between(self, first: int, end: int) -> "TextBatch":
         """The lines from `first` up to `end`."""
-        starts = np.append(0, np.flatnonzero(self.padded[: self.size] == ord("\n")) + 1)
-        return TextBatch(self.padded[starts[first] :], int(starts[end] - starts[first]), self.dialect)
+        start = self.starts[first]
+        return TextBatch(self.padded[start:], int(self.starts[end] - start), self.dialect)
+
+
+@kernel
+def _find_lines(text: Bytes, size: int, starts: Ints) -> int:
+    count = starts[0] = 0
+    for block in range(0, size, 64):
+        found = bit_mask(load(np.uint8, 64, address_of(text) + block) == _NEWLINE)
+        if size - block < 64:
+            found &= (np.uint64(1) << np.uint64(size - block)) - np.uint64(1)
+        while True:  # the first is written whether or not there is one, which spares a branch
+            starts[count + 1] = block + trailing_zeros(found) + 1
+            count, found = count + (found != 0), found & found - np.uint64(1)
+            if not found:
+                break
+    return count
 
 
 Batch: TypeAlias = TableBatch | TextBatch

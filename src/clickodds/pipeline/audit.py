@@ -53,7 +53,11 @@ class Audit:
             self._clicks += int(np.count_nonzero(clicked))
             self._changes += int(np.count_nonzero(np.diff(clicked))) + (self._last_label == (not clicked[0]))
             self._last_label = bool(clicked[-1])
-            self._usable += int(np.count_nonzero(encoded.examples.rows.weight)) + len(clicked) - len(encoded.examples.rows)
+            self._usable += (
+                int(np.count_nonzero(encoded.examples.rows.weight))
+                + len(clicked)
+                - len(encoded.examples.rows)
+            )
 
     def _judge(self, ended: bool) -> None:
         shares = (
@@ -61,13 +65,13 @@ class Audit:
             ("clicks", self._lost_clicks, self._clicks, _SETTLED_CLICKS),
         )
         for what, lost, kept, settled in shares:
-            enough = ended or (lost + kept >= settled and self._rows + self._rejects.rejected >= _SETTLED_ROWS)
+            enough = ended or (
+                lost + kept >= settled and self._rows + self._rejects.rejected >= _SETTLED_ROWS
+            )
             if enough and lost > self._budget * (lost + kept):
-                cause, seen = max(self._rejects.causes.items(), key=lambda entry: entry[1].count)
                 raise InputError(
                     f"{lost:,.0f} of {lost + kept:,.0f} {what} were rejected, which is over the error_budget of "
-                    f"{100 * self._budget:g}%. The commonest cause, in {seen.count:,} rows, is {cause}. "
-                    f"The first is at {seen.first.place}: {seen.first.text[:200]!r}"
+                    f"{100 * self._budget:g}%. {self._rejects.commonest_cause()}"
                 )
         by_chance = 2 * self._clicks * (self._rows - self._clicks) / max(self._rows, 1)
         if self._learning and 0 < _SORTED * self._changes < by_chance:

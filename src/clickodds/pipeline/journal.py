@@ -20,7 +20,7 @@ class RejectedRow(NamedTuple):
         return f"{self.source}, line {self.line:,}"
 
 
-class Reading(msgspec.Struct):
+class Progress(msgspec.Struct):
     """How much of one file or table has been learned."""
 
     name: str
@@ -35,9 +35,11 @@ class Cause(msgspec.Struct):
 
 
 class Journal(msgspec.Struct):
-    sources: dict[str, Reading] = {}  # by fingerprint
+    sources: dict[str, Progress] = {}  # by fingerprint
     numbered: int = 0  # rows that have been given a number for sampling
-    open_query: tuple[int, bool] | None = None  # when sampling: the last query's key, and whether it has a click
+    open_query: tuple[int, bool] | None = (
+        None  # when sampling: the last query's key, and whether it has a click
+    )
     rows: int = 0  # learned, or evaluated
     skipped: int = 0  # sampled out, or without label or weight
     repeated: int = 0  # learned again, and so left out of the metrics
@@ -53,13 +55,17 @@ class Journal(msgspec.Struct):
         for row in rows:
             self.causes.setdefault(row.cause, Cause(0, row)).count += 1
 
-    def reading(self, source: Source) -> Reading | None:
+    def commonest_cause(self) -> str:
+        cause, seen = max(self.causes.items(), key=lambda entry: entry[1].count)
+        return f"The commonest cause ({seen.count:,} rows) is {cause}. The first is at {seen.first.place}: {seen.first.text[:200]!r}"
+
+    def progress(self, source: Source) -> Progress | None:
         return self.sources.get(source.fingerprint) if source.fingerprint else None
 
     def advance(self, source: Source, lines: int, complete: bool) -> None:
         if source.fingerprint:
-            reading = self.sources.setdefault(source.fingerprint, Reading(source.name, source.size))
-            reading.lines, reading.complete = max(reading.lines, lines), reading.complete or complete
+            progress = self.sources.setdefault(source.fingerprint, Progress(source.name, source.size))
+            progress.lines, progress.complete = max(progress.lines, lines), progress.complete or complete
 
     def note(self, sentence: str) -> None:
         if sentence not in self.notes and len(self.notes) < 100:

@@ -22,7 +22,9 @@ def aligned(encoded: Encoded, scores: Floats) -> Floats:
 
 def scored_rows(encoded: Encoded, keep: Sequence[str], scores: Mapping[str, Floats]) -> pa.RecordBatch:
     if clash := set(keep) & set(scores):
-        raise InputError(f"{clash.pop()!r} is both kept and the name of the score. Give the score another with --name.")
+        raise InputError(
+            f"{clash.pop()!r} is both kept and the name of the score. Give the score another with --name."
+        )
     kept, lines = encoded.kept, _all_lines(encoded)
     if kept and len(lines) > len(encoded.lines):  # a row that could not be split has no cells to keep
         picks = pa.array(encoded.lines.searchsorted(lines), mask=~np.isin(lines, encoded.lines))
@@ -32,4 +34,6 @@ def scored_rows(encoded: Encoded, keep: Sequence[str], scores: Mapping[str, Floa
 
 
 def _all_lines(encoded: Encoded) -> Ints:
-    return np.union1d(encoded.lines, [bad.line for bad in encoded.rejects]) if encoded.rejects else encoded.lines
+    return (
+        np.union1d(encoded.lines, [bad.line for bad in encoded.rejects]) if encoded.rejects else encoded.lines
+    )

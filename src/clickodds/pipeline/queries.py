@@ -40,7 +40,9 @@ def sampled(spec: Spec, pieces: Iterable[Piece], open_query: tuple[int, bool] | 
             open_query = (int(rows.query[-1]), bool(last[0]))
             undecided += [] if last[0] else [last]
             if sum(map(len, undecided)) > MAX_QUERY_ROWS:
-                raise InputError(f"One value of {spec.query} runs for over {MAX_QUERY_ROWS:,} rows: it is not a query's id.")
+                raise InputError(
+                    f"One value of {spec.query} runs for over {MAX_QUERY_ROWS:,} rows: it is not a query's id."
+                )
         piece.open_query = open_query
         waiting.append((piece, clicked))
         if not undecided:

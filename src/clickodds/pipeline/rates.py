@@ -43,20 +43,31 @@ def with_fixed_rates(spec: Spec) -> Spec:
 
 
 def choose_rates(spec: Spec, sample: Sample, note: Callable[[str], None]) -> Spec:
-    spec = _with(spec, {name: 0.0 for name in penalties_lacking(spec.learner.rule)})
+    spec = _with(spec, dict.fromkeys(penalties_lacking(spec.learner.rule), 0.0))
     if not (free := spec.automatic):
         return spec
     start = with_fixed_rates(spec)
-    start = replace(start, variants={}, slices=(), calibration=type(spec.calibration)(), trials=replace(spec.trials, bagging=None))
+    start = replace(
+        start,
+        variants={},
+        slices=(),
+        calibration=type(spec.calibration)(),
+        trials=replace(spec.trials, bagging=None),
+    )
     start = replace(start, memory=replace(spec.memory, admission="all", sharing="exact", limit=None))
     rows = clicks = features = 0
     kept: list[Examples] = []
     for examples in sample.examples(start):
-        rows, features = rows + int(np.count_nonzero(examples.rows.weight)), features + examples.features.offsets[-1]
+        rows, features = (
+            rows + int(np.count_nonzero(examples.rows.weight)),
+            features + examples.features.offsets[-1],
+        )
         clicks += int(np.count_nonzero(examples.rows.label * examples.rows.weight))
         kept += [examples] * int(features <= _KEPT_FEATURES)
     if rows < FEWEST_ROWS or min(clicks, rows - clicks if not spec.impressions else clicks) < FEWEST_CLICKS:
-        note(f"{rows:,} rows with {clicks:,} clicks are too few to choose rates from, so fixed ones are used.")
+        note(
+            f"{rows:,} rows with {clicks:,} clicks are too few to choose rates from, so fixed ones are used."
+        )
         return with_fixed_rates(spec)
 
     def search(best: dict[str, float], **grid: Sequence[float]) -> list[Trial]:
@@ -70,14 +81,28 @@ def choose_rates(spec: Spec, sample: Sample, note: Callable[[str], None]) -> Spe
     trials = search({}, alpha=alphas, beta=BETAS)
     for _ in range(4):  # unscaled real values can need rates far outside the usual range
         alpha = min(trials, key=lambda trial: trial.loss).rates.get("alpha")
-        if alpha is None or min(trial.rates["alpha"] for trial in trials) < alpha < max(trial.rates["alpha"] for trial in trials):
+        if alpha is None or min(trial.rates["alpha"] for trial in trials) < alpha < max(
+            trial.rates["alpha"] for trial in trials
+        ):
             break
-        factors = (2, 4, 8) if alpha >= alphas[-1] else (1 / 2, 1 / 4, 1 / 8, 1 / 20, 1 / 50, 1 / 100, 1 / 300, 1 / 1000)
-        trials += search({}, alpha=[float(f"{max(alpha * factor, 1e-12):.2g}") for factor in factors], beta=BETAS)
+        factors = (
+            (2, 4, 8)
+            if alpha >= alphas[-1]
+            else (1 / 2, 1 / 4, 1 / 8, 1 / 20, 1 / 50, 1 / 100, 1 / 300, 1 / 1000)
+        )
+        trials += search(
+            {}, alpha=[float(f"{max(alpha * factor, 1e-12):.2g}") for factor in factors], beta=BETAS
+        )
     # With beta free, l2 adds nothing: both only stiffen a weight that has seen little.
-    trials = search(min(trials, key=lambda trial: trial.loss).rates, l1=l1_grid(spec.learner.rule), l2=(0.0,) if "beta" in free else _L2)
+    trials = search(
+        min(trials, key=lambda trial: trial.loss).rates,
+        l1=l1_grid(spec.learner.rule),
+        l2=(0.0,) if "beta" in free else _L2,
+    )
     limit = min(trial.loss for trial in trials) * (1 + NEAR_TIE)
-    best = min((trial for trial in trials if trial.loss <= limit), key=lambda trial: (trial.nonzero, trial.loss))
+    best = min(
+        (trial for trial in trials if trial.loss <= limit), key=lambda trial: (trial.nonzero, trial.loss)
+    )
     note(f"The first {rows:,} rows chose {', '.join(f'{name} = {best.rates[name]:g}' for name in free)}.")
     return _with(spec, best.rates)
 
@@ -86,14 +111,18 @@ def _with(spec: Spec, rates: dict[str, float]) -> Spec:
     return replace(spec, learner=replace(spec.learner, **rates))
 
 
-def _try(spec: Spec, candidates: list[dict[str, float]], sample: Iterable[Examples], skipped: int) -> list[Trial]:
+def _try(
+    spec: Spec, candidates: list[dict[str, float]], sample: Iterable[Examples], skipped: int
+) -> list[Trial]:
     variants = {str(number): Variant(**rates) for number, rates in enumerate(candidates[1:])}  # type: ignore[arg-type]
     learner = Learner(replace(_with(spec, candidates[0]), variants=variants))
     losses = np.zeros(len(candidates))
     for rows, features in sample:
         weight = np.where(learner.steps + np.cumsum(rows.weight > 0) > skipped, rows.weight, 0)
         p = learner.learn(features, rows.label, rows.weight, rows.base)
-        losses -= np.einsum("r,rv->v", weight * rows.label, np.log(p)) + np.einsum("r,rv->v", weight * (1 - rows.label), np.log(1 - p))
+        losses -= np.einsum("r,rv->v", weight * rows.label, np.log(p)) + np.einsum(
+            "r,rv->v", weight * (1 - rows.label), np.log(1 - p)
+        )
     sparse = "l1" in candidates[0]
     return [
         Trial(float(f"{loss:.9g}"), learner.nonzero(model) if sparse else 0, rates)

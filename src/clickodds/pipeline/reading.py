@@ -6,6 +6,7 @@ from functools import partial
 from itertools import chain
 from typing import NamedTuple, TypeVar
 
+from clickodds.compiled import Floats
 from clickodds.errors import InputError
 from clickodds.features.encoder import BatchTooLargeError, Encoded, Encoder
 from clickodds.features.sampling import may_keep
@@ -52,8 +53,9 @@ class Placed(NamedTuple):
         assert self.batch is not None
         place, batch = self.place, self.batch.between(first, end)
         before = int(self.batch.lines.searchsorted(first)) if isinstance(self.batch, TableBatch) else first
-        numbers = {"number": place.number + before, "end_number": place.number + before + _numbered(batch)}
-        return Placed(replace(place, start=place.start + first, end=place.start + end, **numbers), batch)
+        number, start = place.number + before, place.start
+        place = replace(place, start=start + first, end=start + end, number=number, end_number=number + _numbered(batch))
+        return Placed(place, batch)
 
 
 @dataclass
@@ -63,6 +65,7 @@ class Piece:
     place: Place
     encoded: Encoded | None  # None for the last of a source
     open_query: tuple[int, bool] | None = None  # see `Journal`
+    scores: Floats | None = None  # by example and model, where they were worked out ahead
 
     def rejected_rows(self) -> list[RejectedRow]:
         name, start = self.place.visit.source.name, self.place.start
@@ -73,7 +76,9 @@ class Piece:
 class Reader:
     """One pass over some sources. Its first batches can be looked at before it is given an encoder."""
 
-    def __init__(self, visits: Sequence[Visit], workers: Workers, number: int = 0, batch_rows: int | None = None) -> None:
+    def __init__(
+        self, visits: Sequence[Visit], workers: Workers, number: int = 0, batch_rows: int | None = None
+    ) -> None:
         self.visits, self._workers = visits, workers
         self._most_lines = batch_rows or 2**62
         self._encoder: Encoder | None = None
@@ -89,7 +94,9 @@ class Reader:
         self._placed = chain(_draining(head.copy()), self._placed)
         return head
 
-    def map(self, encoder: Encoder, then: Callable[[Piece], Outcome], *, sample: bool = False) -> Iterator[Outcome]:
+    def map(
+        self, encoder: Encoder, then: Callable[[Piece], Outcome], *, sample: bool = False
+    ) -> Iterator[Outcome]:
         """Each piece, put through `then` on the thread that encoded it."""
         self._encoder = encoder
 
@@ -116,9 +123,15 @@ class Reader:
             done += size or 0
             yield visit, None, done / total if total else None
 
-    def _decode(self, work: tuple[Visit, Chunk | None, float | None]) -> tuple[Visit, Batch | None, float | None]:
+    def _decode(
+        self, work: tuple[Visit, Chunk | None, float | None]
+    ) -> tuple[Visit, Batch | None, float | None]:
         visit, chunk, progress = work
-        return visit, chunk and chunk.decode(self._encoder and self._encoder.plan.reads), progress
+        if chunk is None:
+            return visit, None, progress
+        batch = chunk.decode(self._encoder.plan.reads if self._encoder else None)
+        _ = batch.line_count  # counted here, in parallel
+        return visit, batch, progress
 
     @staticmethod
     def _place(decoded: Iterable[tuple[Visit, Batch | None, float | None]], number: int) -> Iterator[Placed]:
@@ -166,7 +179,9 @@ def _numbered(batch: Batch) -> int:
 
 def _cut(placed: Placed, most_lines: int) -> Iterator[Placed]:
     if isinstance(placed.batch, TableBatch):
-        most_lines = min(most_lines, max(_FEWEST_LINES, _MOST_CELLS // max(1, placed.batch.table.num_columns)))
+        most_lines = min(
+            most_lines, max(_FEWEST_LINES, _MOST_CELLS // max(1, placed.batch.table.num_columns))
+        )
     if (lines := placed.place.end - placed.place.start) <= most_lines:
         yield placed
         return

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from clickodds.compiled import Flags
+from clickodds.compiled import Array, Flags
 from clickodds.features.columns import Column
 from clickodds.features.encoder import Encoder
 from clickodds.features.examples import Examples
@@ -34,17 +34,30 @@ class Sample:
 
     def _take(self, batch: Batch) -> bool:
         if isinstance(batch, TableBatch):
-            cells = np.arange(1, len(batch.lines) + 1) * len(batch.header)
+            cells: Array = np.arange(1, len(batch.lines) + 1) * len(batch.header)
         else:
             cells = batch.starts[1:] / _BYTES_PER_CELL
         rows = min(len(cells), self._rows_left, int(cells.searchsorted(self._cells_left)) + 1)
-        self._rows_left, self._cells_left = self._rows_left - rows, self._cells_left - (cells[rows - 1] if rows else 0)
-        self._lengths.append(batch.line_count if rows == len(cells) else int(batch.lines[rows]) if isinstance(batch, TableBatch) else rows)
+        self._rows_left, self._cells_left = (
+            self._rows_left - rows,
+            self._cells_left - (cells[rows - 1] if rows else 0),
+        )
+        self._lengths.append(
+            batch.line_count
+            if rows == len(cells)
+            else int(batch.lines[rows])
+            if isinstance(batch, TableBatch)
+            else rows
+        )
         return self._rows_left <= 0 or self._cells_left <= 0
 
     @cached_property
     def tables(self) -> list[TableBatch]:
-        return [placed.batch for placed in self._placed if isinstance(placed.batch, TableBatch) and placed.batch.header]
+        return [
+            placed.batch
+            for placed in self._placed
+            if isinstance(placed.batch, TableBatch) and placed.batch.header
+        ]
 
     @cached_property
     def header(self) -> list[str]:
@@ -62,7 +75,11 @@ class Sample:
     def namespaces(self) -> list[str]:
         """Those of VW, LIBSVM or libffm lines."""
         encoder = Encoder(Spec(), labelled=False)
-        texts = [placed.batch for placed in self._placed if placed.batch and not isinstance(placed.batch, TableBatch)]
+        texts = [
+            placed.batch
+            for placed in self._placed
+            if placed.batch and not isinstance(placed.batch, TableBatch)
+        ]
         return list(dict.fromkeys(name for batch in texts for name in encoder.encode(batch).unused))
 
     def examples(self, spec: Spec) -> Iterator[Examples]:

@@ -39,7 +39,9 @@ class Tally:
         self.present += encoded.present
         if place.repeated:
             journal.repeated += used
-            journal.note(f"{place.visit.source.name} was learned again. Its second pass is not in the metrics.")
+            journal.note(
+                f"{place.visit.source.name} was learned again. Its second pass is not in the metrics."
+            )
         else:
             self.evaluator.update(rows, p)
 
@@ -68,7 +70,9 @@ class Trainer:
 
     def changed(self, spec: Spec, learner: Learner, models: list[str]) -> "Trainer":
         """This history under another spec, whose models were called `models` here."""
-        trainer = Trainer(spec, learner, msgspec.json.decode(msgspec.json.encode(self.tally.journal), type=Journal))
+        trainer = Trainer(
+            spec, learner, msgspec.json.decode(msgspec.json.encode(self.tally.journal), type=Journal)
+        )
         trainer.tally.evaluator = self.tally.evaluator.select(models)
         trainer.tally.evaluator.models = spec.models
         if models[spec.models.index(spec.main)] == self.spec.main:

@@ -27,7 +27,9 @@ class Scores(NamedTuple):
 class Scorer:
     """One model of a spec. Safe to call from many threads."""
 
-    def __init__(self, spec: Spec, weights: Weights, variant: str | None = None, calibrator: Calibrator | None = None) -> None:
+    def __init__(
+        self, spec: Spec, weights: Weights, variant: str | None = None, calibrator: Calibrator | None = None
+    ) -> None:
         name = variant or spec.main
         if name not in spec.models:
             raise SpecError(f"There is no variant {name!r}.{suggest(name, spec.models)}")
@@ -43,7 +45,9 @@ class Scorer:
         self._weights.read(features.keys[:count], self._model, weights, rates)
         return weights, rates
 
-    def score(self, features: Features, base: Floats, parts: Keys | None = None, uncertainty: bool = False) -> Scores:
+    def score(
+        self, features: Features, base: Floats, parts: Keys | None = None, uncertainty: bool = False
+    ) -> Scores:
         """`parts` has each row's key in the column that the calibrator is divided by."""
         p, spread = np.empty(len(base)), np.empty(len(base)) if uncertainty else _NOTHING
         _combine(features, *self.read(features, uncertainty), self.uses, base, p, spread)
@@ -51,11 +55,15 @@ class Scorer:
 
     def score_examples(self, examples: Examples, uncertainty: bool = False) -> Scores:
         by = self.calibrator.by if self.calibrator else None
-        return self.score(examples.features, examples.rows.base, examples.rows.slices[by].keys if by else None, uncertainty)
+        return self.score(
+            examples.features, examples.rows.base, examples.rows.slices[by].keys if by else None, uncertainty
+        )
 
 
 @kernel
-def _combine(features: Features, weights: Floats, rates: Floats, uses: Floats, base: Floats, p: Floats, spread: Floats) -> None:
+def _combine(
+    features: Features, weights: Floats, rates: Floats, uses: Floats, base: Floats, p: Floats, spread: Floats
+) -> None:
     for row in range(len(p)):
         start, end, margin = np.uint64(features.offsets[row]), np.uint64(features.offsets[row + 1]), base[row]
         for i in range(start, end):

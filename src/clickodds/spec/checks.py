@@ -2,20 +2,11 @@
 
 from collections.abc import Iterator
 
-import msgspec
-
 from clickodds.errors import SpecError
 from clickodds.spec.settings import CONTROL, ENSEMBLE, RATES, Rule, Spec, parse_size
 
 MAX_VARIANTS = 1024
 _SMALLEST_LIMIT = 65_536
-
-# What may change when a model goes on learning. The rest would change the meaning of its state.
-_MAY_CHANGE = {
-    *("features", "crosses", "cross_only", "ignore", "infer", "time_formats", "assume", "columns"),
-    *("error_budget", "catalogue", "platform", "problem", "memory.limit", "calibration.method"),
-    *(f"learner.{name}" for name in RATES),
-}
 
 
 def check(spec: Spec) -> Spec:
@@ -61,29 +52,3 @@ def _problems(spec: Spec) -> Iterator[str]:
             yield "trials.hash_bits folds columns together, so variants cannot differ in their columns."
         if trials.normalize:
             yield "trials.normalize scales a row by all its features, so variants cannot differ in those."
-
-
-def check_change(old: Spec, new: Spec) -> None:
-    """Refuse, by name, a change that a model which has learned cannot take."""
-    before, after = _flatten(old), _flatten(new)
-    for key in before:
-        if before[key] != after[key] and key not in _MAY_CHANGE:
-            raise SpecError(
-                f"{key} cannot change from {before[key]!r} to {after[key]!r} once a model has learned. "
-                "Rates, penalties, features and crosses can; for the rest, start a new run."
-            )
-    for column, kind in new.features.items():
-        if old.features.get(column, kind) != kind:
-            raise SpecError(
-                f"features.{column} cannot change from {old.features[column]} to {kind} once learned."
-            )
-
-
-def _flatten(spec: Spec) -> dict[str, object]:
-    flat: dict[str, object] = {}
-    for key, value in msgspec.structs.asdict(spec).items():
-        if isinstance(value, msgspec.Struct):
-            flat |= {f"{key}.{inner}": setting for inner, setting in msgspec.structs.asdict(value).items()}
-        else:
-            flat[key] = value
-    return flat | {"variants": list(spec.variants)}

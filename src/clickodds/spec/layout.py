@@ -1,8 +1,11 @@
 """The numbering of a spec's columns and crosses, and which models use which."""
 
+import re
 from collections.abc import Iterable, Sequence
-from itertools import islice, product
+from itertools import compress, islice, product
 from typing import TypeAlias
+
+from msgspec.structs import replace
 
 from clickodds.errors import SpecError, suggest
 from clickodds.spec.settings import Kind, Spec, Variant, matches
@@ -83,3 +86,31 @@ def select_columns(pattern: str, columns: Sequence[str], place: str) -> list[str
     if chosen := [column for column in columns if matches(column, pattern)]:
         return chosen
     raise SpecError(f"{place} names {pattern!r}, which is not among the columns.{suggest(pattern, columns)}")
+
+
+def variant_alone(spec: Spec, name: str) -> Spec:
+    """A variant as the control of a spec of its own."""
+    if name not in spec.learners:
+        raise SpecError(
+            f"There is no variant {name!r} with weights of its own.{suggest(name, spec.learners)}"
+        )
+    layout = Layout(spec)
+    uses = layout.uses[list(spec.learners).index(name)]
+    kinds = dict(compress(layout.kinds.items(), uses[1:]))
+    return replace(
+        spec,
+        features=kinds,
+        infer=None if kinds else False,
+        crosses=tuple(compress(layout.crosses, uses[1 + len(layout.kinds) :])),
+        cross_only=tuple(column for column in kinds if column in layout.cross_only),
+        ignore=(*spec.ignore, *(literal_glob(column) for column in layout.kinds if column not in kinds)),
+        assume={column: value for column, value in spec.assume.items() if column in kinds},
+        learner=replace(spec.learner, **spec.rates_of(spec.learners[name])),
+        trials=replace(spec.trials, bagging=None),
+        variants={},
+    )
+
+
+def literal_glob(name: str) -> str:
+    """A glob that matches only this name."""
+    return re.sub(r"[*?[]", r"[\g<0>]", name)

@@ -34,12 +34,18 @@ def nest(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
 
 
 def part_of(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
-    return {name.removeprefix(f"{prefix}."): array for name, array in arrays.items() if name.startswith(f"{prefix}.")}
+    return {
+        name.removeprefix(f"{prefix}."): array
+        for name, array in arrays.items()
+        if name.startswith(f"{prefix}.")
+    }
 
 
 def write_file(path: Path, contents: Contents) -> None:
     """Either the whole new file takes the place of the old one, or the old one stays."""
-    arrays = contents.arrays | nest("text", {name: np.frombuffer(text.encode(), np.uint8) for name, text in contents.texts.items()})
+    arrays = contents.arrays | nest(
+        "text", {name: np.frombuffer(text.encode(), np.uint8) for name, text in contents.texts.items()}
+    )
     columns = [_as_list(array) for array in arrays.values()]
     fields = [
         pa.field(name, column.type, metadata={"shape": msgspec.json.encode(array.shape)})
@@ -70,16 +76,23 @@ def read_file(path: str | os.PathLike[str]) -> Contents:
         reader = pa.ipc.open_file(data)
         version = int((reader.schema.metadata or {})[_VERSION_KEY.encode()])
         if version > FORMAT_VERSION:
-            raise ModelFileError(f"{path} has format {version}, and this release reads up to {FORMAT_VERSION}: upgrade clickodds.")
+            raise ModelFileError(
+                f"{path} has format {version}, and this release reads up to {FORMAT_VERSION}: upgrade clickodds."
+            )
         batch = reader.get_batch(0)
         batch.validate(full=True)
-        arrays = {field.name: _as_array(field, column) for field, column in zip(batch.schema, batch.columns, strict=True)}
+        arrays = {
+            field.name: _as_array(field, column)
+            for field, column in zip(batch.schema, batch.columns, strict=True)
+        }
         texts = {name: array.tobytes().decode() for name, array in part_of("text", arrays).items()}
     except ModelFileError:
         raise
     except (OSError, ValueError, TypeError, KeyError, AttributeError, pa.ArrowException) as error:
         raise ModelFileError(f"{path} cannot be read as a model: {error}") from None
-    return Contents(texts, {name: array for name, array in arrays.items() if not name.startswith("text.")}, checksum)
+    return Contents(
+        texts, {name: array for name, array in arrays.items() if not name.startswith("text.")}, checksum
+    )
 
 
 def _verify(path: Path, data: memoryview) -> str:

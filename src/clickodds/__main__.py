@@ -1,0 +1,3 @@
+from clickodds.cli import main
+
+main()

@@ -1,0 +1,44 @@
+"""The command line. Commands import what they need when they run, so that `--help` is quick."""
+
+import os
+import signal
+import sys
+
+import typer
+
+from clickodds.cli import predict, simulate, train
+from clickodds.errors import ClickoddsError
+
+app = typer.Typer(
+    help="Predict ad clicks: learn from logs, see where a model wins, and serve it.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(train.train)
+app.command()(predict.predict)
+
+app.command()(simulate.simulate)
+
+
+class _WithoutPandas:
+    """Arrow imports pandas wherever it is installed. No command needs it, and it costs a third of a second."""
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name, name=name)
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.meta_path.insert(0, _WithoutPandas())
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # idle threads would spin on the cores that we need
+    try:
+        app()
+    except (ClickoddsError, OSError) as error:
+        from clickodds.cli.terminal import say
+
+        say(f"error: {error}")
+        sys.exit(2)

@@ -1,0 +1,54 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from clickodds.cli.options import (
+    Data,
+    Delimiter,
+    Encoding,
+    Format,
+    Header,
+    Keep,
+    ModelPath,
+    Raw,
+    Threads,
+    VariantName,
+    reading,
+)
+from clickodds.errors import InputError
+
+
+def predict(
+    model: ModelPath,
+    data: Data,
+    out: Annotated[Path | None, Option(metavar="FILE", help="By default, CSV on standard output.")] = None,
+    keep: Keep = None,
+    name: Annotated[str, Option(metavar="COL", help="What to call the score.")] = "p_click",
+    raw: Raw = False,
+    uncertainty: Annotated[bool, Option("--uncertainty", help="Add each row's uncertainty score.")] = False,
+    variant: VariantName = None,
+    format: Format = None,
+    delimiter: Delimiter = None,
+    encoding: Encoding = None,
+    header: Header = None,
+    threads: Threads = None,
+) -> None:
+    """Score rows: one line out for each row in."""
+    from clickodds.cli.progress import display
+    from clickodds.model import load
+
+    with display() as watcher:
+        rows = load(model).predict_to(
+            out,
+            data,
+            keep=keep or (),
+            name=name,
+            variant=variant,
+            raw=raw,
+            uncertainty=uncertainty,
+            watcher=watcher,
+            **reading(format, delimiter, encoding, header, threads),
+        )
+    if not rows:
+        raise InputError(f"There are no rows in {', '.join(data)}.")
