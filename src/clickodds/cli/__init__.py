@@ -1,12 +1,14 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
 import os
+import pkgutil
 import signal
 import sys
+from importlib import import_module
 
 import typer
 
-from clickodds.cli import predict, simulate, train
+from clickodds.cli import commands
 from clickodds.errors import ClickoddsError
 
 app = typer.Typer(
@@ -17,10 +19,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(train.train)
-app.command()(predict.predict)
-
-app.command()(simulate.simulate)
+for _module in pkgutil.iter_modules(commands.__path__):
+    import_module(f"{commands.__name__}.{_module.name}").register(app)
 
 
 class _WithoutPandas:

@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from clickodds.compiled import Bytes, helper, kernel
-from clickodds.compiled.memory import signed, Address, Word, address_of, peek, wide_product
+from clickodds.compiled.memory import Address, Word, address_of, peek, signed, wide_product
 
 MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 PER_BYTE = np.uint64(0xD6E8FEB86659FD93)

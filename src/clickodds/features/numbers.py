@@ -3,7 +3,7 @@
 import numpy as np
 
 from clickodds.compiled import helper
-from clickodds.compiled.memory import signed, Address, Word, peek, reinterpret
+from clickodds.compiled.memory import Address, Word, peek, reinterpret, signed
 from clickodds.features.hashing import load_word, lower_case, missing_key, pair
 from clickodds.features.spelling import FALSE, TRUE, as_word, trim
 

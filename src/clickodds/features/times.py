@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from clickodds.compiled import helper
-from clickodds.compiled.memory import signed, Word
+from clickodds.compiled.memory import Word, signed
 from clickodds.features.hashing import pair
 from clickodds.features.spelling import spell
 

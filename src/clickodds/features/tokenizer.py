@@ -5,7 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from clickodds.compiled import Array, Bytes, Floats, Ints, Keys, helper, kernel
-from clickodds.compiled.memory import signed, Address, Word, address_of, count_ones, peek, poke, trailing_zeros
+from clickodds.compiled.memory import (
+    Address,
+    Word,
+    address_of,
+    count_ones,
+    peek,
+    poke,
+    signed,
+    trailing_zeros,
+)
 from clickodds.compiled.vectors import bit_mask, load
 from clickodds.features.examples import Features
 from clickodds.features.hashing import INTERCEPT_KEY, NAME_SEED, fold, hash_text, missing_key, start_hash

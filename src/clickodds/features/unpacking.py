@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from clickodds.compiled import Ints, Keys, helper, kernel
-from clickodds.compiled.memory import signed, Address, Word, address_of, peek, reinterpret, swap_bytes
+from clickodds.compiled.memory import Address, Word, address_of, peek, reinterpret, signed, swap_bytes
 from clickodds.features.examples import Features
 from clickodds.features.hashing import INTERCEPT_KEY, load_word, missing_key
 from clickodds.features.numbers import MAX_NUMBER, MAX_VALUE, POINT, bucket_key, read_number

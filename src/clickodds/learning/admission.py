@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from clickodds.compiled import Array, Floats, Ints, Keys, helper, kernel
-from clickodds.compiled.memory import signed, Word, prefetch, wide_product
+from clickodds.compiled.memory import Word, prefetch, signed, wide_product
 from clickodds.features.examples import Features
 from clickodds.features.hashing import fold, pair, random_word, uniform
 from clickodds.learning.index import ABSENT, AHEAD, find, home, insert

@@ -9,13 +9,14 @@ import math
 import numpy as np
 
 from clickodds.compiled import Array, Keys, aligned_zeros, helper, kernel
-from clickodds.compiled.memory import (signed, 
+from clickodds.compiled.memory import (
     Address,
     Word,
     address_of,
     peek,
     poke,
     prefetch,
+    signed,
     trailing_zeros,
     wide_product,
 )

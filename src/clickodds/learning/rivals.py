@@ -18,8 +18,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clickodds.compiled.memory import signed
 from clickodds.compiled import Array, Bytes, Floats, helper, kernel
+from clickodds.compiled.memory import signed
 from clickodds.learning.index import ABSENT
 from clickodds.learning.rule import Lesson, fetch_ahead, sigmoid
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from clickodds.compiled import Array, Bytes, Floats, helper
-from clickodds.compiled.memory import signed, address_of, prefetch
+from clickodds.compiled.memory import address_of, prefetch, signed
 from clickodds.features.examples import Features
 from clickodds.spec import RATES, Layout, Spec
 

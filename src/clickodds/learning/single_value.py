@@ -8,7 +8,7 @@ A row is plain FTRL state and then the feature's column, which says who uses it.
 import numpy as np
 
 from clickodds.compiled import Array, Bytes, Floats, kernel
-from clickodds.compiled.memory import signed, address_of, poke
+from clickodds.compiled.memory import address_of, poke, signed
 from clickodds.compiled.vectors import fill, load, store, total
 from clickodds.learning.ftrl import SCRATCH, rates_of, update_features, weigh_features
 from clickodds.learning.index import ABSENT
@@ -41,9 +41,7 @@ def learn_shared(
         for first in range(0, width, 8 * LANES):
             margins = fill(np.float64, LANES, lesson.base[example])
             for i in range(end - start):
-                used = load(
-                    np.float64, LANES, address_of(uses) + width * signed(columns[start + i]) + first
-                )
+                used = load(np.float64, LANES, address_of(uses) + width * signed(columns[start + i]) + first)
                 margins = margins + used * by_feature[i]
             store(address_of(by_variant) + first, margins)
         for variant in range(p.shape[1]):

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from clickodds.compiled import Array, Bytes, Floats, helper, kernel
-from clickodds.compiled.memory import signed, Address, Word, address_of, peek, poke
+from clickodds.compiled.memory import Address, Word, address_of, peek, poke, signed
 from clickodds.compiled.vectors import (
     Vector,
     convert,

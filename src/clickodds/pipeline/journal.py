@@ -57,7 +57,10 @@ class Journal(msgspec.Struct):
 
     def commonest_cause(self) -> str:
         cause, seen = max(self.causes.items(), key=lambda entry: entry[1].count)
-        return f"The commonest cause ({seen.count:,} rows) is {cause}. The first is at {seen.first.place}: {seen.first.text[:200]!r}"
+        return (
+            f"The commonest cause ({seen.count:,} rows) is {cause}. "
+            f"The first is at {seen.first.place}: {seen.first.text[:200]!r}"
+        )
 
     def progress(self, source: Source) -> Progress | None:
         return self.sources.get(source.fingerprint) if source.fingerprint else None

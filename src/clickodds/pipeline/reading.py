@@ -54,7 +54,9 @@ class Placed(NamedTuple):
         place, batch = self.place, self.batch.between(first, end)
         before = int(self.batch.lines.searchsorted(first)) if isinstance(self.batch, TableBatch) else first
         number, start = place.number + before, place.start
-        place = replace(place, start=start + first, end=start + end, number=number, end_number=number + _numbered(batch))
+        place = replace(
+            place, start=start + first, end=start + end, number=number, end_number=number + _numbered(batch)
+        )
         return Placed(place, batch)
 
 

@@ -1,7 +1,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Option, Typer
 
 from clickodds.cli.options import (
     Data,
@@ -52,3 +52,7 @@ def predict(
         )
     if not rows:
         raise InputError(f"There are no rows in {', '.join(data)}.")
+
+
+def register(app: Typer) -> None:
+    app.command()(predict)

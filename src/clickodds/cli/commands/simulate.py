@@ -1,7 +1,7 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Option
+from typer import Option, Typer
 
 from clickodds.cli.terminal import say
 
@@ -31,3 +31,7 @@ def simulate(
         out,
     )
     say(f"Wrote {rows:,} simulated rows to {out}")
+
+
+def register(app: Typer) -> None:
+    app.command()(simulate)

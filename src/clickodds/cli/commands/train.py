@@ -1,7 +1,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Option, Typer
 
 from clickodds.cli.options import (
     Data,
@@ -64,3 +64,7 @@ def train(
     else:
         show_result(run.result)
         show(f"The model, its spec and report.html are in {run.folder}")
+
+
+def register(app: Typer) -> None:
+    app.command()(train)
