@@ -4,15 +4,14 @@ from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 from clickodds.evaluation.intervals import critical_value
-from clickodds.evaluation.terms import GROUPS
 from tests.evaluation.scored import blurred, draw, evaluate, make_rows, sigmoid
 
 REPEATS = 300
 
 
-@pytest.mark.parametrize("tests", [1, 10, 2000, 100_000])
-def test_critical_values_are_students(tests):
-    assert critical_value(tests) == pytest.approx(stats.t.isf(0.025 / tests, GROUPS - 1), rel=1e-4)
+@pytest.mark.parametrize(("tests", "freedom"), [(1, 31), (10, 20), (2000, 20), (100_000, 20)])
+def test_critical_values_are_students(tests, freedom):
+    assert critical_value(tests) == pytest.approx(stats.t.isf(0.025 / tests, freedom), rel=1e-3)
 
 
 def queries_of_five(rng, queries):
@@ -86,8 +85,18 @@ def test_equally_good_models_are_rarely_marked_in_any_of_many_slices():
         assert len(changes) > 30
         marked.append(any(change.significant for change in changes))
         marked_alone.append(any(not change.low < 0 < change.high for change in changes))
-    assert np.mean(marked) < 0.08
+    assert np.mean(marked) < 0.06
     assert np.mean(marked_alone) > 0.7
+
+
+def test_a_calibrated_model_is_rarely_marked_in_a_long_tail_of_thin_slices():
+    rng = np.random.default_rng(5)
+    marked = []
+    for _ in range(100):
+        margin, label = draw(rng, 30_000)
+        slices = evaluate(make_rows(label, ad=rng.zipf(1.2, len(label)) % 250), sigmoid(margin)).summary().slices
+        marked.append(any(s.models["control"].bias.significant for s in slices if s.enough_data))
+    assert np.mean(marked) < 0.08
 
 
 def test_a_loss_in_one_slice_is_marked_under_an_overall_gain():

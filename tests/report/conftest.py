@@ -1,20 +1,17 @@
-import shutil
-
 import pytest
 
+from bench.harness import Skipped
+from bench.report import chromium
 from clickodds.report import write_report
-
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 
 @pytest.fixture(scope="module")
 def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("the page's tests need chromium on PATH")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
+    try:
+        with chromium() as browser:
+            yield browser
+    except Skipped as reason:
+        pytest.skip(str(reason))
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ from clickodds.report import RunRecord
 from tests.evaluation.scored import evaluate, make_rows
 from tests.report.runs import MARKUP, full_record, record, search_ads
 
+ORANGE = [214, 104, 10]
 PIXEL = """(canvas, [x, y]) => [...canvas.getContext("2d").getImageData(x, y, 1, 1).data].slice(0, 3)"""
 
 
@@ -124,6 +125,8 @@ def test_sort(show, ads):
 
 def test_width_and_zoom(show, ads):
     page = show(record("a", ads))
+    grid, canvas = (page.locator(part).bounding_box() for part in ("#grid", "#cells canvas"))
+    assert canvas["x"] + canvas["width"] == pytest.approx(grid["x"] + grid["width"], abs=2)
     first, third = (slice_named(ads, f"position = {position}") for position in (1, 3))
     for width, ratio in {
         "weight": first.weight / third.weight,
@@ -140,7 +143,7 @@ def test_width_and_zoom(show, ads):
 def test_colour_range(show, ads):
     page = show(record("a", ads))
     page.fill("#range", "0.5")
-    assert colour(page, "country = JP", "bold") == [214, 104, 10]
+    assert colour(page, "country = JP", "bold") == ORANGE
     page.fill("#range", "500")
     assert colour(page, "country = JP", "bold") == pytest.approx([232, 234, 237], abs=4)
     assert "+500% worse" in page.inner_text("#legend")
@@ -157,6 +160,18 @@ def test_the_keyboard_reaches_every_cell(show, ads):
     assert re.match(r"country = IS.*not enough data", page.inner_text("#detail"), re.DOTALL)
     page.keyboard.press("Escape")
     assert not page.inner_text("#detail")
+
+
+def test_a_grid_wider_than_the_window_scrolls(show, ads):
+    page = show(record("a", ads))
+    page.fill("#range", "0.5")
+    page.fill("#zoom", "4")
+    page.locator('#columns [title="country = JP"]').evaluate("heading => heading.scrollIntoView({inline: 'center'})")
+    assert page.locator("#grid").evaluate("grid => grid.scrollLeft") > 2000
+    box = heading_box(page, "country = JP")
+    page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] + 10)
+    assert page.inner_text("#detail").startswith("country = JP")
+    assert page.locator("#cells canvas").evaluate(PIXEL, [400, corner(page, "country = JP", "bold", "Log loss")[1]]) == ORANGE
 
 
 def test_the_keyboard_switches_the_lines_of_a_chart(show, ads):

@@ -13,7 +13,10 @@ from clickodds.compiled import Flags, Floats
 from clickodds.evaluation.terms import CLICKS, GROUPS, LOSS, PER_MODEL, PREDICTED, SQUARED, WEIGHT
 
 LEVEL = 0.95
-_FEWEST_GROUPS = 12  # about 20 clicks, when weights are equal
+_FEWEST_GROUPS = 14  # about 25 clicks, when weights are equal
+# Groups with few clicks are skewed, which matters in the far tails that many tests reach. With the full 31
+# degrees of freedom, equal models were marked in some thin slice twice as often as they should be.
+_JOINT_FREEDOM = 20
 
 
 def ratios(totals: Floats) -> dict[str, Floats]:
@@ -75,7 +78,8 @@ def critical_value(tests: int = 1) -> float:
         (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384,
         (79 * z**9 + 776 * z**7 + 1482 * z**5 - 1920 * z**3 - 945 * z) / 92160,
     )
-    return float(sum(term / (GROUPS - 1) ** power for power, term in enumerate(series)))
+    freedom = _JOINT_FREEDOM if tests > 1 else GROUPS - 1
+    return float(sum(term / freedom**power for power, term in enumerate(series)))
 
 
 def _entropy(rate: Floats) -> Floats:

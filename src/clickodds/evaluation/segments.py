@@ -15,6 +15,7 @@ _HOURS = range(-17_000_000, 70_000_000)  # since 1970: about the years 30 to 995
 _NO_TIME = 1 << 40
 _WIDER_HOURS = {1: 3}  # every other width doubles, which passes through a day
 _FIRST_ROWS, _MOST_ROW_PERIODS = 500, 64
+_LONGEST_NAME = 300  # characters; values are told apart by their keys
 
 
 class Label(NamedTuple):
@@ -44,7 +45,7 @@ class Slices:
         since = self.tally.holders["since"][1 : self.tally.used]
         for new in (since >= terms.first).nonzero()[0]:
             row = part.start + int(since[new]) - terms.first
-            self.names[1 + new] = tuple(slicing.name(row) for slicing in slicings)
+            self.names[1 + new] = tuple(slicing.name(row)[:_LONGEST_NAME] for slicing in slicings)
 
     def labels(self) -> dict[int, Label]:
         """By slot, the largest first and the pool last."""
