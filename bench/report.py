@@ -45,7 +45,9 @@ def simulated_run(count: int) -> RunRecord:
     evaluator = Evaluator([f"variant{at}" for at in range(_MODELS)], [(name,) for name in cells])
     rows = Rows(np.arange(count), label, np.ones(count), np.zeros(count), slices=slices)
     evaluator.update(rows, 1 / (1 + np.exp(-margin[:, None] - noise)))
-    models = {name: ModelRecord(*msgspec.structs.astuple(found)) for name, found in evaluator.overall().items()}
+    models = {
+        name: ModelRecord(*msgspec.structs.astuple(found)) for name, found in evaluator.overall().items()
+    }
     return RunRecord(name="simulated", rows=count, models=models, summary=evaluator.summary())
 
 

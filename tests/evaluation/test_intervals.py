@@ -94,7 +94,9 @@ def test_a_calibrated_model_is_rarely_marked_in_a_long_tail_of_thin_slices():
     marked = []
     for _ in range(100):
         margin, label = draw(rng, 30_000)
-        slices = evaluate(make_rows(label, ad=rng.zipf(1.2, len(label)) % 250), sigmoid(margin)).summary().slices
+        slices = (
+            evaluate(make_rows(label, ad=rng.zipf(1.2, len(label)) % 250), sigmoid(margin)).summary().slices
+        )
         marked.append(any(s.models["control"].bias.significant for s in slices if s.enough_data))
     assert np.mean(marked) < 0.08
 

@@ -166,12 +166,19 @@ def test_a_grid_wider_than_the_window_scrolls(show, ads):
     page = show(record("a", ads))
     page.fill("#range", "0.5")
     page.fill("#zoom", "4")
-    page.locator('#columns [title="country = JP"]').evaluate("heading => heading.scrollIntoView({inline: 'center'})")
+    page.locator('#columns [title="country = JP"]').evaluate(
+        "heading => heading.scrollIntoView({inline: 'center'})"
+    )
     assert page.locator("#grid").evaluate("grid => grid.scrollLeft") > 2000
     box = heading_box(page, "country = JP")
     page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] + 10)
     assert page.inner_text("#detail").startswith("country = JP")
-    assert page.locator("#cells canvas").evaluate(PIXEL, [400, corner(page, "country = JP", "bold", "Log loss")[1]]) == ORANGE
+    assert (
+        page.locator("#cells canvas").evaluate(
+            PIXEL, [400, corner(page, "country = JP", "bold", "Log loss")[1]]
+        )
+        == ORANGE
+    )
 
 
 def test_the_keyboard_switches_the_lines_of_a_chart(show, ads):
