@@ -60,6 +60,11 @@ def test_a_list_column_does_not_lend_its_separator(saved):
     assert read(saved("n,tags\n1,a|b|c\n2,d|e|f\n3,g|h|i\n")).rows[0] == {"n": "1", "tags": "a|b|c"}
 
 
+def test_a_cell_longer_than_the_sample(saved):
+    text = "line\n" * 100
+    assert read(saved(f'id,text\n1,"{text}"\n')).rows == [{"id": "1", "text": text}]
+
+
 def test_a_cell_that_spells_the_label_is_no_header(saved):
     log = read(saved("event,site\nview,a\nclick,b\nview,c\n"), label="click")
     assert [row["site"] for row in log.rows] == ["a", "b", "c"]

@@ -54,6 +54,11 @@ def test_a_lone_empty_cell_is_no_blank_line():
     assert bytes(lines(pa.record_batch({"p": [0.5, None]}), "csv")) == b'0.5\n""\n'
 
 
+def test_floats_keep_their_ids():
+    batch = pa.record_batch({"id": [12345678901.0, 1e300, float("nan"), 1e-9], "n": range(4)})
+    assert bytes(lines(batch, "csv")) == b"12345678901,0\n1e+300,1\n,2\n1e-9,3\n"
+
+
 def test_json_spelling():
     batch = pa.record_batch(
         {

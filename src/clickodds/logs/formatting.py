@@ -30,6 +30,8 @@ def _readable(column: pa.Array) -> pa.Array:
         if values.type in (pa.string_view(), pa.binary_view()):  # Arrow cannot take from views
             values = values.cast(pa.large_string())
         column = values.take(column.indices)
+    if isinstance(column.type, pa.BaseExtensionType):  # such as UUIDs
+        return pa.array([None if cell is None else str(cell) for cell in column.to_pylist()], pa.string())
     if getattr(column.type, "value_type", None) in _TEXT:
         return column.cast(pa.list_(pa.string()))
     return column.cast(pa.string()) if column.type in _TEXT or pa.types.is_null(column.type) else column
@@ -61,7 +63,9 @@ def _python_values(column: pa.Array) -> Any:
 
 
 def _cells(column: pa.Array, delimiter: str) -> pa.Array:
-    if pa.types.is_nested(column.type) or isinstance(column.type, pa.BaseExtensionType):
+    if pa.types.is_floating(column.type):
+        return _floats(column)
+    if pa.types.is_nested(column.type):
         spelled = (None if cell is None else _JSON.encode(cell) for cell in _python_values(column))
         column = pa.array(spelled, pa.string())
     if not pa.types.is_string(column.type):
@@ -72,6 +76,20 @@ def _cells(column: pa.Array, delimiter: str) -> pa.Array:
         return column
     quoted = pc.binary_join_element_wise('"', pc.replace_substring(column, '"', '""'), '"', "")
     return pc.if_else(pc.match_substring_regex(column, f'[{delimiter}"\r\n]'), quoted, column)
+
+
+def _floats(column: pa.Array) -> pa.Array:
+    """NaN is empty, and a whole number has no exponent, since it may be an id."""
+    text, values = (
+        column.cast(pa.string()),
+        column.to_numpy(zero_copy_only=False).astype(np.float64, copy=False),
+    )
+    sizes = np.abs(values)
+    if (whole := (sizes >= 1e10) & (sizes <= 2**53) & (values == np.floor(values))).any():
+        text = pc.if_else(
+            whole, pa.array(np.where(whole, values, 0).astype(np.int64)).cast(pa.string()), text
+        )
+    return pc.if_else(missing, "", text) if (missing := np.isnan(values)).any() else text
 
 
 def _bytes_of(column: pa.Array) -> pa.Buffer:

@@ -3,7 +3,6 @@
 import csv
 import re
 from collections import Counter
-from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
@@ -60,10 +59,13 @@ def _rows(texts: list[str], delimiter: str) -> list[_Row]:
     while line < len(texts):
         cells, count = texts[line].split(delimiter), 1
         if '"' in texts[line]:
-            with suppress(csv.Error):
+            try:
                 rest = (re.sub(r'" +(?=[,;\t|\r\n])', '"', text) for text in islice(texts, line, None))
                 reader = csv.reader(rest, delimiter=delimiter, skipinitialspace=delimiter != " ", strict=True)
                 cells, count = next(reader), reader.line_num
+            except csv.Error as error:
+                if rows and "end of data" in str(error):  # the cell goes on beyond the sample
+                    break
         line += count
         if any(cells := list(map(str.strip, cells))):
             rows.append(_Row(cells, line))

@@ -55,11 +55,15 @@ class _File:
 
     def read(self, groups: list[int], wanted: Wanted) -> TableBatch:
         positions = chosen(self.header, wanted)
-        with self.open(groups, positions, streamed=False) as file:
-            table = file.read_row_groups(groups, self.names(positions), use_threads=False)
+        with self._open(groups, positions, streamed=False) as file:
+            table = file.read_row_groups(groups, self._names(positions), use_threads=False)
         return self.batch(table, positions)
 
-    def open(self, groups: list[int], positions: list[int], *, streamed: bool) -> pq.ParquetFile:
+    def stream(self, group: int, positions: list[int], rows: int) -> Iterator[pa.RecordBatch]:
+        with self._open([group], positions, streamed=True) as file:
+            yield from file.iter_batches(rows, [group], self._names(positions))
+
+    def _open(self, groups: list[int], positions: list[int], *, streamed: bool) -> pq.ParquetFile:
         repetitive = self._repetitive(groups[0], positions, streamed) if len(groups) == 1 else None
         return pq.ParquetFile(
             self._location.path,
@@ -71,7 +75,7 @@ class _File:
             page_checksum_verification=True,
         )
 
-    def names(self, positions: list[int]) -> list[str]:
+    def _names(self, positions: list[int]) -> list[str]:
         return [self._written[at] for at in positions]
 
     def batch(self, table: pa.Table | pa.RecordBatch, positions: list[int]) -> TableBatch:
@@ -84,7 +88,7 @@ class _File:
         most_bytes = 2**16 if streamed else chunks.num_rows
         return [
             name
-            for name in self.names(positions)
+            for name in self._names(positions)
             if name in self._leaves
             and (chunk := chunks.column(self._leaves[name])).physical_type == "BYTE_ARRAY"
             and chunk.has_dictionary_page
@@ -110,14 +114,11 @@ class _StreamedGroup:
         positions = chosen(self._file.header, wanted)
         with self._lock:
             if positions != self._positions or (part < self._next and part not in self._early):
-                self._positions, self._parts, self._next = positions, self._decode(positions), 0
+                self._parts = self._file.stream(self._group, positions, self._batch_rows)
+                self._positions, self._next = positions, 0
                 self._early.clear()
             while self._next <= part:
                 self._early[self._next] = next(self._parts)
                 self._early.pop(self._next - 16, None)  # nobody wants it, as when a run resumes
                 self._next += 1
             return self._file.batch(self._early.pop(part), positions)
-
-    def _decode(self, positions: list[int]) -> Iterator[pa.RecordBatch]:
-        with self._file.open([self._group], positions, streamed=True) as file:
-            yield from file.iter_batches(self._batch_rows, [self._group], self._file.names(positions))
