@@ -55,7 +55,8 @@ def find_layout(lines: list[bytes], format: str | None, options: ReadOptions) ->
 
 def _rows(texts: list[str], delimiter: str) -> list[_Row]:
     """The rows that are not blank. Each starts on a line of its own if a quote leads nowhere."""
-    rows, line = [], 0
+    rows: list[_Row] = []
+    line = 0
     while line < len(texts):
         cells, count = texts[line].split(delimiter), 1
         if '"' in texts[line]:

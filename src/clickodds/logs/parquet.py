@@ -121,4 +121,6 @@ class _StreamedGroup:
                 self._early[self._next] = next(self._parts)
                 self._early.pop(self._next - 16, None)  # nobody wants it, as when a run resumes
                 self._next += 1
+            if self._next * self._batch_rows >= self._file.metadata.row_group(self._group).num_rows:
+                self._parts = iter(())  # frees the reader's pages, though the chunks may be kept
             return self._file.batch(self._early.pop(part), positions)
