@@ -1,4 +1,4 @@
-"""How soon a large report can be read."""
+"""What slices cost in training, and how soon a large report can be read."""
 
 import shutil
 import statistics
@@ -12,12 +12,14 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from bench import data
 from bench.figures import Figure
 from bench.harness import Bench, Skipped, case
 from clickodds.evaluation import Evaluator
 from clickodds.features.examples import Rows, Slicing
 from clickodds.report import ModelRecord, RunRecord, write_report
 
+_SLICED_COLUMNS = ["C9", "C6", "C25", "C1", "C3"]  # from 3 values to very many
 _MODELS, _SLICINGS, _VALUES = 20, 8, 250
 _ROWS = 400_000  # enough for every slice to have intervals, which makes the largest page
 _NO_NETWORK = ["--disable-quic", "--disable-background-networking", "--disable-component-update"]
@@ -60,6 +62,17 @@ def seconds_to_open(browser: Any, report: Path) -> float:
         page.wait_for_selector("body[data-ready]")
         page.evaluate(_NEXT_PAINT)
         return time.perf_counter() - start
+
+
+@case
+def five_slicings(bench: Bench) -> Iterator[Figure]:
+    log = data.criteo(bench.rows(), "tsv")
+    train = ("train", log, "--spec", data.criteo_spec(), "--out", "run", "--set")
+    none, five = (bench.clickodds(*train, f"slices={columns}") for columns in ([], _SLICED_COLUMNS))
+    added, detail = 100 * (five.seconds / none.seconds - 1), f"{five} against {none}"
+    yield Figure(
+        "Time that five slicings add to training from TSV", added, "%", floor=15, at_most=True, detail=detail
+    )
 
 
 @case

@@ -15,7 +15,7 @@ function openBoard() {
     ? "Progressive validation: each row was scored before it was learned."
     : "Frozen models: nothing was learned from these rows.";
   const notes = runs.flatMap(({ name, notes }) => notes.map((note) => (runs.length > 1 ? `${name}: ${note}` : note)));
-  byId("notes").replaceChildren(...notes.map((note) => make("p", { className: "notice" }, note)));
+  byId("notes").replaceChildren(...notes.map((note) => make("li", {}, note)));
 
   const controls = models.length > 1 ? models.map(({ name }, at) => [at, name]) : [];
   offer(byId("control"), [...controls, [WHOLE, "each model on all rows"]]);
