@@ -1,36 +1,34 @@
 """A click model: it learns from logs and rows, scores them, and is saved and loaded."""
 
 import os
-import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
-from clickodds.compiled import Floats
 from clickodds.errors import ClickoddsError
-from clickodds.evaluation.calibration import CalibrationReport, Calibrator, fit_calibrator
-from clickodds.features.encoder import Encoded
+from clickodds.evaluation.calibration import CalibrationCounts, CalibrationReport, Calibrator, fit_calibrator
 from clickodds.features.outcomes import outcome_of
 from clickodds.features.records import Record, RecordEncoder
-from clickodds.logs import open_writer
+from clickodds.learning import Learner
 from clickodds.model import passes
 from clickodds.model.passes import Reading, Watcher
+from clickodds.model.predicting import Predicting
 from clickodds.model.result import Result
 from clickodds.pipeline.journal import Journal
-from clickodds.pipeline.output import aligned, scored_rows
 from clickodds.pipeline.reading import Reader
 from clickodds.pipeline.resolve import resolve, resolve_from_row
 from clickodds.pipeline.threads import Workers
 from clickodds.pipeline.trainer import Trainer
-from clickodds.scoring import RecordScorer, Scorer
+from clickodds.scoring import FrozenWeights
 from clickodds.spec import Spec, SpecSource, changed_spec, parse_spec, read_spec, variant_alone, write_spec
-from clickodds.store import Contents, nest, part_of, read_file, write_file
+from clickodds.store import Contents, Export, nest, part_of, read_file, room_within, write_file
 
 
-class Model:
+class Model(Predicting):
     """
     >>> model = Model(label="click")  # any key of the spec; or a `Spec`, a dict or the path of a TOML file
     >>> result = model.learn("clicks.parquet")
@@ -42,12 +40,12 @@ class Model:
     """
 
     def __init__(self, spec: SpecSource = None, **keys: Any) -> None:
+        super().__init__()
         self._spec = read_spec(spec, **keys)
         self._trainer: Trainer | None = None
-        self._calibrator: Calibrator | None = None
+        self._export: Export | None = None
         self._calibration: CalibrationReport | None = None
         self._encoder: RecordEncoder | None = None
-        self._record_scorers: dict[tuple[str | None, bool], RecordScorer] = {}
 
     @property
     def spec(self) -> Spec:
@@ -59,9 +57,26 @@ class Model:
         """What the model has read."""
         return self._trainer.tally.journal if self._trainer else Journal()
 
+    @property
+    def is_export(self) -> bool:
+        """An export scores, evaluates, ranks and explains, but cannot learn."""
+        return self._export is not None
+
+    @property
+    def rows(self) -> int:
+        """How many it has learned."""
+        return (
+            self._export.facts.rows if self._export else self._trainer.learner.steps if self._trainer else 0
+        )
+
+    @property
+    def calibration(self) -> CalibrationReport | None:
+        """How the calibrator was chosen, if one has been fitted since the model last learned."""
+        return self._calibration
+
     def __repr__(self) -> str:
-        learned = f"{self._trainer.learner.steps:,} rows" if self._trainer else "nothing"
-        return f"<Model of {len(self.spec.features)} columns that has learned {learned}>"
+        kind = "Export" if self._export else "Model"
+        return f"<{kind} of {len(self.spec.features)} columns that has learned {self.rows:,} rows>"
 
     # Learning
 
@@ -83,6 +98,7 @@ class Model:
 
         With `resume`, rows that were learned before are passed over. The `watcher` is given the columns to `keep`.
         """
+        self._refuse_export()
         how, watcher, fresh = Reading(**reading), watcher or Watcher(), self._trainer is None
         journal = self.journal
 
@@ -112,6 +128,7 @@ class Model:
     def learn_one(self, row: Record, label: Any, weight: float = 1.0) -> float:
         """Learn one row, and give its score from before. It does not enter the metrics."""
         if (trainer := self._trainer) is None:
+            self._refuse_export()
             trainer = Trainer(resolve_from_row(self._spec, row))
         encoder = self._encoder or RecordEncoder(trainer.spec)
         outcome = np.array([[*outcome_of(trainer.spec, label, weight), encoder.base(row)]]).T
@@ -137,9 +154,24 @@ class Model:
             self._forget()
         return self._calibration
 
+    def with_calibrator(self, calibrator: Calibrator | None, report: CalibrationReport | None) -> "Model":
+        """A copy that scores through another calibrator, or through none. An export's copy shares its weights."""
+        contents, old = self.contents(), self.spec.calibration
+        if calibrator and calibrator.by not in (None, old.by):  # every scoring path must now read that column
+            contents.texts["spec"] = write_spec(
+                replace(self.spec, calibration=replace(old, by=calibrator.by))
+            )
+            contents.arrays.update(
+                nest("counts", CalibrationCounts(calibrator.by).state() if self._trainer else {})
+            )
+        model = Model.restore(contents)
+        model._calibrator, model._calibration = calibrator, report
+        return model
+
     def change(self, spec: SpecSource = None, settings: Iterable[str] = (), **keys: Any) -> None:
         """Go on with other rates, penalties, features or crosses. A new alpha, beta or l2 moves no weight."""
         if (old := self._trainer) is None:
+            self._refuse_export()
             self._spec = read_spec(spec or self._spec, settings, **keys)
         elif (new := changed_spec(old.spec, spec, settings, **keys)) != old.spec:
             self._trainer = old.changed(new, old.learner.changed(new), old.spec.models)
@@ -152,92 +184,48 @@ class Model:
         model._trainer = trainer.changed(model.spec, learner, [name])
         return model
 
-    # Scoring
-
-    def predict(self, data: Any, *, variant: str | None = None, raw: bool = False, **reading: Any) -> Floats:
-        """The probability of a click for each row. NaN, with a warning, where a row cannot be scored."""
-        scorer = self.scorer(variant, raw)
-        return self._column(data, reading, lambda encoded: scorer.score_examples(encoded.examples).p)
-
-    def uncertainty(self, data: Any, *, variant: str | None = None, **reading: Any) -> Floats:
-        """For each row, a bound on how far one more row like it could move the log-odds."""
-        scorer = self.scorer(variant, raw=True)
-        return self._column(
-            data, reading, lambda encoded: scorer.score_examples(encoded.examples, True).uncertainty
-        )
-
-    def predict_one(self, row: Record, *, variant: str | None = None, raw: bool = False) -> float:
-        return float(self.record_scorer(variant, raw).score([row]).p[0])
-
-    def predict_to(
-        self,
-        out: str | os.PathLike[str] | None,
-        data: Any,
-        *,
-        keep: Sequence[str] = (),
-        name: str = "p_click",
-        variant: str | None = None,
-        raw: bool = False,
-        uncertainty: bool = False,
-        watcher: Watcher | None = None,
-        **reading: Any,
-    ) -> int:
-        """Write a row for each input row to a file, or as CSV to standard output. Returns how many."""
-        scorer, count = self.scorer(variant, raw), 0
-        with open_writer(Path(out) if out else None) as writer:
-
-            def work(encoded: Encoded) -> tuple[int, Any]:
-                p, spread = scorer.score_examples(encoded.examples, uncertainty)
-                batch = scored_rows(
-                    encoded, keep, {name: p} | ({"uncertainty": spread} if uncertainty else {})
-                )
-                return len(batch), writer.prepare(batch)
-
-            for rows, prepared in passes.score(
-                self.spec, data, Reading(**reading), watcher or _Warner(), keep, work
-            ):
-                writer.write(prepared)
-                count += rows
-        return count
-
-    def evaluate(
-        self, data: Any, *, raw: bool = False, watcher: Watcher | None = None, **reading: Any
-    ) -> Result:
-        """The metrics of each variant on labelled rows, learning nothing."""
-        scorers = {name: self.scorer(name, raw) for name in self.spec.models}
-        tally = passes.evaluate(self.spec, scorers, data, Reading(**reading), watcher or Watcher())
-        return Result(self.spec, tally, self._trained().learner, progressive=False)
-
-    def scorer(self, variant: str | None = None, raw: bool = False) -> Scorer:
-        calibrated = not raw and variant in (None, self.spec.main)
-        return Scorer(self.spec, self._trained().learner, variant, self._calibrator if calibrated else None)
-
-    def record_scorer(self, variant: str | None = None, raw: bool = False) -> RecordScorer:
-        if (scorer := self._record_scorers.get((variant, raw))) is None:
-            required = _NeverMissing(self._trained())
-            scorer = self._record_scorers[variant, raw] = RecordScorer(self.scorer(variant, raw), required)
-        return scorer
-
     # Saving
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write everything that is needed to score and to learn on. Saving changes nothing."""
         write_file(Path(path), self.contents())
 
+    def export(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        bits: int = 32,
+        max_size: int | str | None = None,
+        uncertainty: bool = False,
+        variant: str | None = None,
+        raw: bool = False,
+    ) -> "Model":
+        """Write a file that only scores, and return it as `load` opens it.
+
+        Weights take 32 or 16 `bits`. Under a `max_size` such as "50MB", those that matter most are kept.
+        `uncertainty` keeps each feature's learning rate too, even where its weight is zero.
+        """
+        trainer, calibrator = self._trained(), self.scorer(variant, raw).calibrator
+        required = [column for column, share in trainer.tally.coverage().items() if share == 1]
+
+        def contents(room: int | None) -> Contents:
+            export = Export.of(trainer.learner, variant or self.spec.main, required, bits, uncertainty, room)
+            return _with_calibration(export.contents(), calibrator, self._calibration if calibrator else None)
+
+        write_file(Path(path), contents(None if max_size is None else room_within(max_size, contents(0))))
+        return load(path)
+
     def contents(self) -> Contents:
-        texts, arrays, _ = (
-            self._trainer.contents() if self._trainer else Contents({"spec": write_spec(self.spec)}, {})
-        )
-        if self._calibration:
-            texts["calibration"] = msgspec.json.encode(self._calibration).decode()
-        return Contents(
-            texts, arrays | nest("calibrator", self._calibrator.state() if self._calibrator else {})
-        )
+        held = self._trainer or self._export
+        contents = held.contents() if held else Contents({"spec": write_spec(self.spec)}, {})
+        return _with_calibration(contents, self._calibrator, self._calibration)
 
     @staticmethod
     def restore(contents: Contents) -> "Model":
         model = Model(parse_spec(contents.texts["spec"]))
-        if "journal" in contents.texts:
+        if "export" in contents.texts:
+            model._export = Export.restore(contents)
+        elif "journal" in contents.texts:
             model._trainer = Trainer.restore(contents)
         if "calibration" in contents.texts:
             model._calibration = msgspec.json.decode(contents.texts["calibration"], type=CalibrationReport)
@@ -248,21 +236,21 @@ class Model:
     def __reduce__(self) -> tuple[Any, ...]:
         return Model.restore, (self.contents(),)
 
+    def _weights(self) -> Learner | FrozenWeights:
+        return self._export.weights if self._export else self._trained().learner
+
+    def _required(self) -> Container[str]:
+        return set(self._export.facts.required) if self._export else _NeverMissing(self._trained())
+
     def _trained(self) -> Trainer:
         if self._trainer is None:
+            self._refuse_export()
             raise ClickoddsError("The model has learned nothing yet: call learn or learn_one first.")
         return self._trainer
 
-    def _column(self, data: Any, reading: dict[str, Any], values: Any) -> Floats:
-        parts = passes.score(
-            self.spec,
-            data,
-            Reading(**reading),
-            _Warner(),
-            (),
-            lambda encoded: aligned(encoded, values(encoded)),
-        )
-        return np.concatenate([np.empty(0), *parts])
+    def _refuse_export(self) -> None:
+        if self._export:
+            raise ClickoddsError("This is an export, which only scores. Use the model that it was made from.")
 
     def _drop_calibrator(self) -> None:
         self._calibrator = self._calibration = None
@@ -273,13 +261,16 @@ class Model:
 
 
 def load(path: str | os.PathLike[str]) -> Model:
-    """Open a model file, or the one in a run's folder."""
+    """Open a model file, an export, or the model in a run's folder."""
     return Model.restore(read_file(path))
 
 
-class _Warner(Watcher):
-    def noted(self, sentence: str) -> None:
-        warnings.warn(sentence, stacklevel=5)
+def _with_calibration(
+    contents: Contents, calibrator: Calibrator | None, report: CalibrationReport | None
+) -> Contents:
+    texts = {"calibration": msgspec.json.encode(report).decode()} if report else {}
+    arrays = nest("calibrator", calibrator.state() if calibrator else {})
+    return Contents(contents.texts | texts, contents.arrays | arrays)
 
 
 class _NeverMissing:

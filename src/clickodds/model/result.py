@@ -12,6 +12,7 @@ from clickodds.evaluation.calibration import CalibrationReport
 from clickodds.learning import Learner
 from clickodds.pipeline.trainer import Tally
 from clickodds.report import ColumnRecord, ModelRecord, RejectRecord, RunRecord, write_report
+from clickodds.scoring import FrozenWeights
 from clickodds.spec import Spec, write_spec
 
 
@@ -22,7 +23,7 @@ class Result:
         self,
         spec: Spec,
         tally: Tally,
-        learner: Learner | None = None,
+        learner: Learner | FrozenWeights | None = None,
         *,
         progressive: bool,
         calibration: CalibrationReport | None = None,
@@ -32,9 +33,10 @@ class Result:
         self.rows, self.skipped, self.repeated = journal.rows, journal.skipped, journal.repeated
         self.rejected, self.rejected_rows = journal.rejected, list(journal.rejected_rows)
         self.unused_columns, self.notes = list(journal.unused), list(journal.notes)
-        self.features = learner.table.features if learner else 0
+        table = learner.table if isinstance(learner, Learner) else learner
+        self.features = table.features if table else 0
         self.state_bytes = learner.bytes if learner else 0
-        self.evicted = learner.table.evicted if learner else 0
+        self.evicted = learner.table.evicted if isinstance(learner, Learner) else 0
         self.models = {
             name: ModelRecord(
                 **msgspec.structs.asdict(metrics), nonzero=learner.nonzero(model) if learner else None

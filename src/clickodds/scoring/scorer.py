@@ -5,12 +5,14 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from clickodds.compiled import Floats, Keys, kernel
-from clickodds.errors import SpecError, suggest
+from clickodds.errors import ClickoddsError, SpecError, suggest
 from clickodds.evaluation.calibration import Calibrator
 from clickodds.features.examples import Examples, Features
 from clickodds.learning.rule import sigmoid
+from clickodds.scoring.frozen import FrozenWeights
 from clickodds.spec import Layout, Spec
 
+NO_UNCERTAINTY = "This export has no uncertainty scores. Make it again with --uncertainty."
 _NOTHING = np.empty(0)
 
 
@@ -34,15 +36,18 @@ class Scorer:
         if name not in spec.models:
             raise SpecError(f"There is no variant {name!r}.{suggest(name, spec.models)}")
         self.spec, self.calibrator = spec, calibrator
-        self._weights, self._model = weights, spec.models.index(name)
+        self._weights, self.number = weights, spec.models.index(name)
+        self.has_rates = not isinstance(weights, FrozenWeights) or weights.has_rates
         uses = Layout(spec).uses
-        self.uses = np.array(uses[self._model if self._model < len(uses) else 0], float)  # by column
+        self.uses = np.array(uses[self.number if self.number < len(uses) else 0], float)  # by column
 
     def read(self, features: Features, uncertainty: bool) -> tuple[Floats, Floats]:
         """The weight of each feature, and its learning rate if asked."""
+        if uncertainty and not self.has_rates:
+            raise ClickoddsError(NO_UNCERTAINTY)
         count = features.offsets[-1]
         weights, rates = np.empty(count), np.empty(count) if uncertainty else _NOTHING
-        self._weights.read(features.keys[:count], self._model, weights, rates)
+        self._weights.read(features.keys[:count], self.number, weights, rates)
         return weights, rates
 
     def score(

@@ -43,6 +43,22 @@ def part_of(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
 
 def write_file(path: Path, contents: Contents) -> None:
     """Either the whole new file takes the place of the old one, or the old one stays."""
+    try:
+        with replacing(path) as draft, draft.open("w+b") as file:
+            _write(sink := _Summing(file), contents)
+            start = file.seek(max(0, file.tell() - _TAIL))
+            file.seek(start + file.read().rindex(_MARK) + len(_MARK))
+            file.write(b"%08x" % sink.checksum)
+    except OSError as error:
+        raise ModelFileError(f"Cannot write {path}: {error.strerror or error}.") from None
+
+
+def file_size(contents: Contents) -> int:
+    _write(sink := pa.MockOutputStream(), contents)
+    return int(sink.size())
+
+
+def _write(sink: object, contents: Contents) -> None:
     arrays = contents.arrays | nest(
         "text", {name: np.frombuffer(text.encode(), np.uint8) for name, text in contents.texts.items()}
     )
@@ -52,16 +68,8 @@ def write_file(path: Path, contents: Contents) -> None:
         for (name, array), column in zip(arrays.items(), columns, strict=True)
     ]
     schema = pa.schema(fields, metadata={_VERSION_KEY: str(FORMAT_VERSION)})
-    try:
-        with replacing(path) as draft, draft.open("w+b") as file:
-            sink = _Summing(file)
-            with pa.ipc.new_file(sink, schema, metadata={"checksum": _MARK + _BLANK}) as writer:
-                writer.write_batch(pa.record_batch(columns, schema=schema))
-            start = file.seek(max(0, file.tell() - _TAIL))
-            file.seek(start + file.read().rindex(_MARK) + len(_MARK))
-            file.write(b"%08x" % sink.checksum)
-    except OSError as error:
-        raise ModelFileError(f"Cannot write {path}: {error.strerror or error}.") from None
+    with pa.ipc.new_file(sink, schema, metadata={"checksum": _MARK + _BLANK}) as writer:
+        writer.write_batch(pa.record_batch(columns, schema=schema))
 
 
 def read_file(path: str | os.PathLike[str]) -> Contents:

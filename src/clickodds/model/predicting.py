@@ -1,0 +1,140 @@
+"""The half of a model that only reads: scores, metrics, rankings and explanations."""
+
+import os
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Container, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from clickodds.compiled import Floats
+from clickodds.evaluation.calibration import Calibrator
+from clickodds.features.encoder import Encoded
+from clickodds.features.records import Record
+from clickodds.learning import Learner
+from clickodds.logs import open_writer
+from clickodds.model import passes
+from clickodds.model.passes import Reading, Watcher
+from clickodds.model.result import Result
+from clickodds.pipeline.output import aligned, scored_rows
+from clickodds.scoring import FrozenWeights, RecordScorer, Scorer
+from clickodds.spec import CONTROL, Spec
+
+
+class Predicting(ABC):
+    def __init__(self) -> None:
+        self._calibrator: Calibrator | None = None
+        self._record_scorers: dict[tuple[str | None, bool], RecordScorer] = {}
+
+    @property
+    @abstractmethod
+    def spec(self) -> Spec: ...
+
+    @abstractmethod
+    def _weights(self) -> Learner | FrozenWeights: ...
+
+    @abstractmethod
+    def _required(self) -> Container[str]:
+        """The columns that were never missing in training."""
+
+    def predict(self, data: Any, *, variant: str | None = None, raw: bool = False, **reading: Any) -> Floats:
+        """The probability of a click for each row. NaN, with a warning, where a row cannot be scored."""
+        scorer = self.scorer(variant, raw)
+        return self._column(data, reading, lambda encoded: scorer.score_examples(encoded.examples).p)
+
+    def uncertainty(self, data: Any, *, variant: str | None = None, **reading: Any) -> Floats:
+        """For each row, a bound on how far one more row like it could move the log-odds."""
+        scorer = self.scorer(variant, raw=True)
+        return self._column(
+            data, reading, lambda encoded: scorer.score_examples(encoded.examples, True).uncertainty
+        )
+
+    def predict_one(self, row: Record, *, variant: str | None = None, raw: bool = False) -> float:
+        return float(self.record_scorer(variant, raw).score([row]).p[0])
+
+    def predict_to(
+        self,
+        out: str | os.PathLike[str] | None,
+        data: Any,
+        *,
+        keep: Sequence[str] = (),
+        name: str = "p_click",
+        variant: str | None = None,
+        raw: bool = False,
+        uncertainty: bool = False,
+        watcher: Watcher | None = None,
+        **reading: Any,
+    ) -> int:
+        """Write a row for each input row to a file, or as CSV to standard output. Returns how many."""
+        scorer, count = self.scorer(variant, raw), 0
+        with open_writer(Path(out) if out else None) as writer:
+
+            def work(encoded: Encoded) -> tuple[int, Any]:
+                p, spread = scorer.score_examples(encoded.examples, uncertainty)
+                batch = scored_rows(
+                    encoded, keep, {name: p} | ({"uncertainty": spread} if uncertainty else {})
+                )
+                return len(batch), writer.prepare(batch)
+
+            for rows, prepared in passes.score(
+                self.spec, data, Reading(**reading), watcher or _Warner(), keep, work
+            ):
+                writer.write(prepared)
+                count += rows
+        return count
+
+    def evaluate(
+        self, data: Any, *, raw: bool = False, watcher: Watcher | None = None, **reading: Any
+    ) -> Result:
+        """The metrics of each variant on labelled rows, learning nothing."""
+        scorers = {name: self.scorer(name, raw) for name in self.spec.models}
+        tally = passes.evaluate(self.spec, scorers, data, Reading(**reading), watcher or Watcher())
+        return Result(self.spec, tally, self._weights(), progressive=False)
+
+    def export_cost(
+        self,
+        export: "Predicting",
+        data: Any,
+        *,
+        variant: str | None = None,
+        raw: bool = False,
+        watcher: Watcher | None = None,
+        **reading: Any,
+    ) -> Result:
+        """What exporting cost: the metrics of this model, as the control, beside those of its `export`."""
+        scorers = {CONTROL: self.scorer(variant, raw), "export": export.scorer(raw=raw)}
+        tally = passes.evaluate(self.spec, scorers, data, Reading(**reading), watcher or Watcher())
+        return Result(self.spec, tally, progressive=False)
+
+    def nonzero(self, variant: str | None = None) -> int:
+        """How many weights are not zero."""
+        return self._weights().nonzero(self.scorer(variant).number)
+
+    def scorer(self, variant: str | None = None, raw: bool = False) -> Scorer:
+        calibrated = not raw and variant in (None, self.spec.main)
+        return Scorer(self.spec, self._weights(), variant, self._calibrator if calibrated else None)
+
+    def record_scorer(self, variant: str | None = None, raw: bool = False) -> RecordScorer:
+        if (scorer := self._record_scorers.get((variant, raw))) is None:
+            scorer = self._record_scorers[variant, raw] = RecordScorer(
+                self.scorer(variant, raw), self._required()
+            )
+        return scorer
+
+    def _column(self, data: Any, reading: dict[str, Any], values: Any) -> Floats:
+        parts = passes.score(
+            self.spec,
+            data,
+            Reading(**reading),
+            _Warner(),
+            (),
+            lambda encoded: aligned(encoded, values(encoded)),
+        )
+        return np.concatenate([np.empty(0), *parts])
+
+
+class _Warner(Watcher):
+    def noted(self, sentence: str) -> None:
+        warnings.warn(sentence, stacklevel=5)
