@@ -22,6 +22,8 @@ from clickodds.spec import Spec
 
 Outcome = TypeVar("Outcome")
 
+_MOST_NAMED = 5  # of the files that are passed over
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -35,6 +37,8 @@ class Reading:
     batch_rows: int | None = None
 
     def sources(self, data: Any, spec: Spec) -> list[Source]:
+        if isinstance(data, list) and data and isinstance(data[0], Source):
+            return data
         options = ReadOptions(
             self.format, self.delimiter, self.encoding, self.header, spec.columns, spec.label
         )
@@ -61,17 +65,22 @@ def plan_visits(
     sources: Sequence[Source], journal: Journal, resume: bool, note: Callable[[str], None]
 ) -> list[Visit]:
     """With `resume`, what was learned before is passed over. Otherwise it is learned again, but not measured."""
-    visits, listed = [], set[str]()
+    visits, passed, listed = [], [], set[str]()
     for source in sources:
         before = journal.progress(source)
         twice = source.fingerprint in listed
         listed.add(source.fingerprint or "")
         if resume and (twice or (before and before.complete)):
-            note(f"{source.name} has been learned already, so it is passed over.")
+            alias = f", as {before.name}" if before and before.name != source.name else ""
+            passed.append(f"{source.name} has been learned already{alias}, so it is passed over.")
         elif resume:
             visits.append(Visit(source, start=before.lines if before else 0))
         else:
             visits.append(Visit(source, known=inf if twice else before.lines if before else 0))
+    for sentence in passed[:_MOST_NAMED]:
+        note(sentence)
+    if len(passed) > _MOST_NAMED:
+        note(f"So are {len(passed) - _MOST_NAMED:,} more.")
     return visits
 
 

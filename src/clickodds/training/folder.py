@@ -1,18 +1,22 @@
 """The folder that a run leaves: its model, spec, metrics, report and rejected rows."""
 
+import fcntl
+import os
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from itertools import count, islice
 from pathlib import Path
 
 import msgspec
 
 from clickodds.errors import InputError
-from clickodds.files import replacing
+from clickodds.files import replacing, sync
 from clickodds.model import Model, Result
 from clickodds.pipeline.journal import RejectedRow
 from clickodds.spec import write_spec
-from clickodds.store import MODEL_FILE
+from clickodds.store import MODEL_FILE, Contents, write_file
 
 SPEC_FILE, METRICS_FILE, REPORT_FILE, REJECTED_FILE = (
     "spec.toml",
@@ -20,34 +24,28 @@ SPEC_FILE, METRICS_FILE, REPORT_FILE, REJECTED_FILE = (
     "report.html",
     "rejected.jsonl",
 )
+_RESULTS = (MODEL_FILE, SPEC_FILE, METRICS_FILE, REPORT_FILE)
+_REPLACING = ".replacing"  # is there while the model is still that of a run which is being overwritten
 
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
 
-    @staticmethod
-    def create(path: Path | None, overwrite: bool) -> "RunFolder":
-        """With no path, a new folder under runs/."""
-        if path is None:
-            stamp = time.strftime("%Y%m%d-%H%M%S")
-            for attempt in count(1):
-                try:
-                    (path := Path("runs", stamp + (f"-{attempt}" if attempt > 1 else ""))).mkdir(parents=True)
-                    break
-                except FileExistsError:
-                    continue
-        assert path is not None
-        if not overwrite and (
-            found := [
-                name for name in (MODEL_FILE, SPEC_FILE, METRICS_FILE, REPORT_FILE) if (path / name).exists()
-            ]
-        ):
-            raise InputError(
-                f"{path} already holds {found[0]}. Use --resume to go on with that run, or --overwrite to replace it."
-            )
-        path.mkdir(parents=True, exist_ok=True)
-        return RunFolder(path)
+    def resumes(self, resume: bool, overwrite: bool) -> bool:
+        """Whether to go on from the model that is here. If not, it is replaced at the first checkpoint."""
+        replacing = self.path / _REPLACING
+        if resume and (self.path / MODEL_FILE).exists() and not (overwrite and replacing.exists()):
+            replacing.unlink(missing_ok=True)
+            return True
+        if found := [name for name in _RESULTS if (self.path / name).exists()]:
+            if not overwrite:
+                advice = (
+                    f"it has no {MODEL_FILE} to go on from. Use" if resume else "use --resume to go on, or"
+                )
+                raise InputError(f"{self.path} already holds {found[0]}: {advice} --overwrite to replace it.")
+            replacing.touch()
+        return False
 
     def keep_rejected(self, rows: int) -> None:
         """Forget rejected rows beyond those that the saved model knows of: they will be met again."""
@@ -62,9 +60,17 @@ class RunFolder:
         with (self.path / REJECTED_FILE).open("ab") as file:
             file.write(msgspec.json.Encoder().encode_lines([row._asdict() for row in rows]))
 
-    def save(self, model: Model) -> Result:
+    def commit(self, contents: Contents) -> None:
+        """The one step at which a run moves on. What the model file counts is on the disk before it."""
+        if (self.path / REJECTED_FILE).exists():
+            sync(self.path / REJECTED_FILE)
+        write_file(self.path / MODEL_FILE, contents)
+        (self.path / _REPLACING).unlink(missing_ok=True)
+
+    def save(self, model: Model, contents: Contents) -> Result:
+        """Commit, and write what people read."""
         with ThreadPoolExecutor(1) as pool:  # the model goes to the disk while the rest is worked out
-            saving = pool.submit(model.save, self.path / MODEL_FILE)
+            saving = pool.submit(self.commit, contents)
             result = model.result()
             result.name = self.path.resolve().name
             metrics = msgspec.json.encode(result.record)
@@ -74,3 +80,42 @@ class RunFolder:
                 draft.write_bytes(content)
         result.report(self.path / REPORT_FILE)
         return result
+
+
+@contextmanager
+def claimed(out: str | os.PathLike[str] | None) -> Iterator[RunFolder]:
+    """A run's folder, for this trainer alone. With no path, a new one under runs/."""
+    path = Path(out) if out else _new_folder()
+    path.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        try:  # the system lets go of this lock however the process ends
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(f"Another trainer is using {path}. Stop it, or give another --out.") from None
+        for name in _RESULTS:
+            remove_drafts(path / name)
+        try:
+            yield RunFolder(path)
+        finally:
+            with suppress(OSError):  # unless something was put there
+                path.rmdir()
+    finally:
+        os.close(descriptor)
+
+
+def remove_drafts(path: Path) -> None:
+    """Those that a killed process left of this file."""
+    for draft in path.parent.glob(".*.????????.tmp"):
+        if draft.name.rsplit(".", 2)[0] == f".{path.name}":
+            draft.unlink(missing_ok=True)
+
+
+def _new_folder() -> Path:
+    stamp = time.strftime("%Y%m%d-%H%M%S")
+    Path("runs").mkdir(exist_ok=True)
+    names = (Path("runs", stamp + (f"-{attempt}" if attempt > 1 else "")) for attempt in count(1))
+    while True:
+        with suppress(FileExistsError):
+            (path := next(names)).mkdir()
+            return path

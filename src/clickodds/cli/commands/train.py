@@ -30,6 +30,16 @@ def train(
     ] = None,
     resume: Annotated[bool, Option("--resume", help="Go on with the run in --out.")] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the run in --out.")] = False,
+    reused_names: Annotated[
+        bool, Option("--reused-names", help="A file that has changed since it was learned is a new log.")
+    ] = False,
+    checkpoint_every: Annotated[
+        str | None,
+        Option(metavar="TIME", help="Save this often, such as 5m. By default, about every minute."),
+    ] = None,
+    checkpoint_rows: Annotated[
+        int | None, Option(min=1, metavar="N", help="Also save after every N rows.")
+    ] = None,
     predictions: Annotated[
         Path | None, Option(metavar="FILE", help="Write each row's score from before it was learned.")
     ] = None,
@@ -54,6 +64,9 @@ def train(
             settings=settings or (),
             resume=resume,
             overwrite=overwrite,
+            reused_names=reused_names,
+            checkpoint_every=checkpoint_every,
+            checkpoint_rows=checkpoint_rows,
             predictions=predictions,
             keep=keep or (),
             watcher=watcher,

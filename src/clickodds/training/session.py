@@ -1,0 +1,182 @@
+"""One trainer's hold on a run: its model, its checkpoints and what it writes beside them."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from clickodds.compiled import Floats
+from clickodds.errors import InputError, MemoryShortError, ModelFileError
+from clickodds.logs import Source
+from clickodds.model import Model, Reading, Result, Watcher
+from clickodds.pipeline.journal import RejectedRow
+from clickodds.pipeline.output import scored_rows
+from clickodds.pipeline.reading import Piece
+from clickodds.pipeline.threads import uninterrupted
+from clickodds.pipeline.trainer import Tally
+from clickodds.spec import Spec, SpecSource, read_spec
+from clickodds.store import Contents, read_file
+from clickodds.training.bookmarks import Bookmark, Bookmarks
+from clickodds.training.folder import REJECTED_FILE, RunFolder, claimed
+from clickodds.training.ledger import Entry, Ledger
+from clickodds.training.predictions import Predictions, Spooled, open_predictions
+from clickodds.training.schedule import Schedule
+
+
+class Run(NamedTuple):
+    folder: Path
+    model: Model
+    result: Result
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions:
+    """Each is the option of `clickodds train` that has its name; `settings` are those of --set."""
+
+    spec: SpecSource = None
+    label: str | None = None
+    settings: Iterable[str] = ()
+    resume: bool = False
+    overwrite: bool = False
+    reused_names: bool = False
+    checkpoint_every: str | float | None = None
+    checkpoint_rows: int | None = None
+    predictions: str | os.PathLike[str] | None = None
+    keep: Sequence[str] = ()
+    watcher: Watcher | None = None
+
+
+class _Saved(msgspec.Struct):
+    """What a run adds to its model's file."""
+
+    files: dict[str, Entry] = {}
+    bookmarks: dict[str, Bookmark] = {}
+    predictions: Spooled | None = None
+
+
+class Session(Watcher):
+    """Watches the model learn: it records what happens, takes checkpoints, and passes everything on."""
+
+    def __init__(self, folder: RunFolder, options: RunOptions, reading: dict[str, Any]) -> None:
+        self.folder, self.options, self.watcher = folder, options, options.watcher or Watcher()
+        self.schedule = Schedule(options.checkpoint_every, options.checkpoint_rows)
+        self.reading: dict[str, Any] = {"batch_rows": options.checkpoint_rows} | reading
+        self.resumed = folder.resumes(options.resume, options.overwrite)
+        contents = read_file(folder.path) if self.resumed else Contents({}, {})
+        if self.resumed:
+            self.model = Model.restore(contents)
+            self.model.change(options.spec, options.settings, label=options.label)
+        else:
+            self.model = Model(read_spec(options.spec, options.settings, label=options.label))
+            if options.resume:
+                self.noted(f"{folder.path} has no checkpoint, so this run starts from nothing.")
+        self._saved = msgspec.json.decode(contents.texts.get("run", "{}"), type=_Saved)
+        self.ledger, self._bookmarks = Ledger(self._saved.files), Bookmarks(self._saved.bookmarks)
+        self._predictions: Predictions | None = None
+
+    def sources(self, data: Any) -> list[Source]:
+        """Those in `data`, checked against the files that were learned before."""
+        sources, journal = Reading(**self.reading).sources(data, self.model.spec), self.model.journal
+        changed = [source.name for source in sources if self.ledger.changed(source, journal)]
+        if changed and not self.options.reused_names:
+            more = f" (as have {len(changed) - 1:,} more)" if len(changed) > 1 else ""
+            raise InputError(
+                f"{changed[0]} has changed since it was learned{more}, so rows of it might be learned twice. "
+                "Leave it out; or, if it is a new log under an old name, add --reused-names."
+            )
+        for name in changed:
+            self.noted(f"{name} has changed since it was learned, and is learned as a new log.")
+        for source in sources:
+            if news := self.ledger.enter(source, journal):
+                self.noted(news)
+        return [self._bookmarks.marked(source) for source in sources]
+
+    def feed(self, sources: list[Source]) -> None:
+        self.model.feed(sources, resume=self.resumed, keep=self.options.keep, watcher=self, **self.reading)
+
+    def run(self, work: Callable[[], None]) -> Run:
+        """Do `work`, which feeds the model, and save the run. It is saved if the user stops it, too."""
+        self.folder.keep_rejected(self.model.journal.rejected)
+        with ExitStack() as stack:
+            if target := self.options.predictions:
+                opened = open_predictions(Path(target), self.folder.path, self._saved.predictions)
+                self._predictions = stack.enter_context(opened)
+            stopped = self._attempt(work)
+            with uninterrupted():
+                if not stopped:
+                    self.model.calibrate()
+                result = self.folder.save(self.model, self.contents())
+            if self._predictions:
+                self._predictions.whole = not stopped
+        if stopped:
+            self.noted(f"Saved after {result.rows:,} rows. {self._how_to_resume}")
+            raise stopped
+        return Run(self.folder.path, self.model, result)
+
+    def contents(self) -> Contents:
+        self._saved.predictions = self._predictions.secure() if self._predictions else None
+        contents = self.model.contents()
+        contents.texts["run"] = msgspec.json.encode(self._saved).decode()
+        return contents
+
+    def checkpoint(self) -> None:
+        with self.schedule.saving():
+            self.folder.commit(self.contents())
+
+    def noted(self, sentence: str) -> None:
+        self.watcher.noted(sentence)
+
+    def resolved(self, spec: Spec) -> None:
+        self.watcher.resolved(spec)
+
+    def rejected(self, rows: list[RejectedRow]) -> None:
+        self.folder.add_rejected(rows)
+        self.watcher.rejected(rows)
+
+    def scored(self, piece: Piece, p: Floats, tally: Tally) -> None:
+        if self._predictions and piece.encoded:
+            spec = self.model.spec
+            scores = {"p_click": p[:, spec.models.index(spec.main)]}
+            self._predictions.write(scored_rows(piece.encoded, self.options.keep, scores))
+        self._bookmarks.advance(piece.place.visit.source, tally.journal)
+        self.schedule.count(piece.place.end - piece.place.start)
+        if piece.encoded and self.schedule.due:
+            self.checkpoint()
+        self.watcher.scored(piece, p, tally)
+
+    def _attempt(self, work: Callable[[], None]) -> BaseException | None:
+        """What stopped the work, if that left a model worth saving."""
+        try:
+            work()
+        except (KeyboardInterrupt, MemoryShortError) as error:
+            if not self.model.journal.rows:
+                raise
+            return error
+        except ModelFileError as error:
+            raise ModelFileError(f"{error} Any earlier checkpoint is whole. {self._how_to_resume}") from None
+        except InputError as error:
+            if (rejected := self.folder.path / REJECTED_FILE).exists():
+                raise InputError(f"{error}\nThe rejected rows are in {rejected}.") from None
+            raise
+        return None
+
+    @property
+    def _how_to_resume(self) -> str:
+        return f"To go on, run the same command with --resume --out {self.folder.path}"
+
+
+@contextmanager
+def open_session(out: str | os.PathLike[str] | None, **keywords: Any) -> Iterator[Session]:
+    """The keywords are those of `RunOptions` and of `Reading`."""
+    own = {name: keywords.pop(name) for name in RunOptions.__dataclass_fields__ if name in keywords}
+    options = RunOptions(**own)
+    if options.keep and not options.predictions:
+        raise InputError("--keep names columns for the predictions, so it needs --predictions.")
+    if options.resume and not out:
+        raise InputError("--resume needs --out, the run to go on with.")
+    with claimed(out) as folder:
+        yield Session(folder, options, keywords)
