@@ -7,7 +7,7 @@ from clickodds.compiled.memory import Address, address_of, peek, prefetch
 from clickodds.compiled.vectors import load, store
 from clickodds.evaluation.terms import GROUPS
 
-_AHEAD = 16  # rows between asking for a cache line and needing it. That pays only with several models
+_AHEAD = 32  # rows between asking for a cache line and needing it: learning has emptied the cache
 _LINE = 64  # bytes, which hold all of one model's terms
 _PAIR = 16  # bytes of a bin: its weight and clicks
 
@@ -37,8 +37,7 @@ def _add_scores(
     for row in range(start, stop):
         term = load(np.float64, 2, address_of(values) + row * values.strides[0])
         for model in range(models):
-            if models > 1:
-                prefetch(_bin_address(scores, slots, bins, min(row + _AHEAD, stop - 1), model, models))
+            prefetch(_bin_address(scores, slots, bins, min(row + _AHEAD, stop - 1), model, models))
             total = _bin_address(scores, slots, bins, row, model, models)
             store(total, load(np.float64, 2, total) + term)
 
@@ -52,8 +51,7 @@ def _add_sums(
         total = address_of(sums) + _cell(slots, groups, row) * size
         ahead = address_of(sums) + _cell(slots, groups, min(row + _AHEAD, stop - 1)) * size
         for offset in range(0, size, _LINE):
-            if size > _LINE:
-                prefetch(ahead + offset)
+            prefetch(ahead + offset)
             store(total + offset, load(np.float64, 8, total + offset) + load(np.float64, 8, term + offset))
 
 
