@@ -5,7 +5,7 @@ reads as it does for one number. Lane counts must be constants. Nothing here che
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 from llvmlite import ir
@@ -191,29 +191,45 @@ def store_where(context: Any, builder: Any, signature: Any, address: Any, vector
     return context.get_dummy_value()
 
 
-def _scattered(builder: Any, base: Any, offsets: Any, vector: Any) -> list[Any]:
+def _shuffle(builder: Any, first: Any, second: Any, lanes: Iterable[int]) -> Any:
+    picks = list(lanes)
+    return builder.shuffle_vector(first, second, ir.VectorType(_I32, len(picks))(picks))
+
+
+def _pair_places(builder: Any, base: Any, width: Any, rows: Any) -> list[Any]:
     # Lane by lane: the hardware's own gather and scatter are slower on most processors.
-    table = builder.inttoptr(offsets, _I64.as_pointer())
-    places = [builder.add(base, builder.load(builder.gep(table, [_I32(i)]))) for i in range(vector.count)]
-    return [builder.inttoptr(place, vector.element.as_pointer()) for place in places]
+    table, pair = builder.inttoptr(rows, _I32.as_pointer()), ir.VectorType(ir.DoubleType(), 2)
+    numbers = [builder.zext(builder.load(builder.gep(table, [_I32(i)])), _I64) for i in range(8)]
+    return [
+        builder.inttoptr(builder.add(base, builder.mul(row, width)), pair.as_pointer()) for row in numbers
+    ]
 
 
-@_operation(lambda dtype, count, base, offsets: _shaped(dtype, count))
-def gather(
-    context: Any, builder: Any, signature: Any, dtype: Any, count: Any, base: Any, offsets: Any
+def _interleave(builder: Any, first: Any, second: Any) -> list[Any]:
+    """Transpose the 2 × 2 blocks of two vectors, which is its own reverse."""
+    return [
+        _shuffle(builder, first, second, [i // 2 * 2 + odd + i % 2 * 8 for i in range(8)]) for odd in (0, 1)
+    ]
+
+
+@_operation(lambda base, width, rows: types.UniTuple(_VectorType(types.float64, 8), 2))
+def gather_pairs(context: Any, builder: Any, signature: Any, base: Any, width: Any, rows: Any) -> Any:
+    """The first two float64 of 8 rows of `width` bytes, as two vectors. `rows` is the address of 8 uint32."""
+    parts = [builder.load(place, align=1) for place in _pair_places(builder, base, width, rows)]
+    parts = parts[0::2] + parts[1::2]
+    for lanes in (4, 8):
+        parts = [_shuffle(builder, *two, range(lanes)) for two in zip(parts[0::2], parts[1::2], strict=True)]
+    return context.make_tuple(builder, signature.return_type, _interleave(builder, *parts))
+
+
+@_operation(lambda base, width, rows, first, second: types.none)
+def scatter_pairs(
+    context: Any, builder: Any, signature: Any, base: Any, width: Any, rows: Any, *vectors: Any
 ) -> Any:
-    """Read each lane from `base` plus its own offset. `offsets` is the address of as many int64."""
-    vector = ir.Constant(context.get_value_type(signature.return_type), ir.Undefined)
-    for lane, pointer in enumerate(_scattered(builder, base, offsets, vector.type)):
-        vector = builder.insert_element(vector, builder.load(pointer, align=1), _I32(lane))
-    return vector
-
-
-@_operation(lambda base, offsets, vector: types.none)
-def scatter(context: Any, builder: Any, signature: Any, base: Any, offsets: Any, vector: Any) -> Any:
-    """The reverse of `gather`."""
-    for lane, pointer in enumerate(_scattered(builder, base, offsets, vector.type)):
-        builder.store(builder.extract_element(vector, _I32(lane)), pointer, align=1)
+    """The reverse of `gather_pairs`."""
+    halves = _interleave(builder, *vectors)
+    for lane, place in enumerate(_pair_places(builder, base, width, rows)):
+        builder.store(_shuffle(builder, halves[lane % 2], halves[0], [lane & 6, lane | 1]), place, align=1)
     return context.get_dummy_value()
 
 
@@ -249,8 +265,7 @@ def bit_mask(context: Any, builder: Any, signature: Any, mask: Any) -> Any:
 def total(context: Any, builder: Any, signature: Any, vector: Any) -> Any:
     """The sum of real lanes, folded in halves: one fixed order, and so one result."""
     while (half := vector.type.count // 2) > 0:
-        picks = [ir.VectorType(_I32, half)(list(range(start, start + half))) for start in (0, half)]
-        vector = builder.fadd(*(builder.shuffle_vector(vector, vector, pick) for pick in picks))
+        vector = builder.fadd(*(_shuffle(builder, vector, vector, range(at, at + half)) for at in (0, half)))
     return builder.extract_element(vector, _I32(0))
 
 
@@ -263,4 +278,3 @@ def _each_lane(name: str) -> Any:
 
 sqrt = _each_lane("sqrt")
 floor = _each_lane("floor")
-absolute = _each_lane("fabs")

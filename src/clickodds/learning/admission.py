@@ -10,10 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from clickodds.compiled import Array, Floats, Ints, Keys, helper, kernel
-from clickodds.compiled.memory import Word, prefetch, signed, wide_product
+from clickodds.compiled.memory import Word, address_of, signed, trailing_zeros, wide_product
+from clickodds.compiled.vectors import bit_mask, load
 from clickodds.features.examples import Features
 from clickodds.features.hashing import fold, pair, random_word, uniform
-from clickodds.learning.index import ABSENT, AHEAD, find, home, insert
+from clickodds.learning.index import ABSENT, find, insert, probe
 from clickodds.spec import Spec, parse_size
 
 _BITS_PER_ENTRY = 12
@@ -124,18 +125,23 @@ def assign_rows(
     is not a step and admits nothing.
     """
     offsets, keys = features.offsets, features.keys
-    last = np.uint64(offsets[len(weight)] - 1)
+    probed = offsets[0]
     for example in range(len(weight)):
         start, end = offsets[example], offsets[example + 1]
         learns = weight[example] > 0
         if learns and (size + end - start > capacity or (gate.levels and gate.room[0] <= 0)):
             return example, size, step
         step += learns
-        for i in range(np.uint64(start), np.uint64(end)):
-            prefetch(home(buckets, keys[min(i + np.uint64(AHEAD), last)]))
-            row = find(buckets, keys[i])
-            if row == ABSENT and learns and _admits(gate, keys[i], step):
-                row, size = size, size + 1
-                insert(buckets, keys[i], row)
-            rows[i] = row
+        while probed < end:
+            probed = probe(buckets, keys, rows, probed, offsets[len(weight)])
+        for first in range(start, end, 64):
+            absent = bit_mask(load(np.uint32, 64, address_of(rows) + 4 * first) == ABSENT)
+            absent &= ~np.uint64(0) >> np.uint64(max(first + 64 - end, 0))
+            while absent:
+                i = first + trailing_zeros(absent)
+                absent &= absent - np.uint64(1)
+                rows[i] = find(buckets, keys[i])
+                if rows[i] == ABSENT and learns and _admits(gate, keys[i], step):
+                    insert(buckets, keys[i], size)
+                    rows[i], size = size, size + 1
     return len(weight), size, step

@@ -5,8 +5,8 @@
     z += g - w · (√(n + g²) - √n)/α
     n += g²
 
-z is a float64, since in a float32 the small steps of unclicked rows round away and the model drifts
-upward. n is a float32: the update uses the n that was stored, so its rounding moves no weight.
+A feature's state is √n and z, so that predicting needs no root. Both are float64: in a float32 the
+small steps of unclicked rows round away, and the model drifts upward.
 """
 
 from typing import NamedTuple
@@ -14,29 +14,28 @@ from typing import NamedTuple
 import numpy as np
 
 from clickodds.compiled import Array, Bytes, Floats, helper, kernel
-from clickodds.compiled.memory import Address, address_of
+from clickodds.compiled.memory import Address, address_of, peek, prefetch, signed
 from clickodds.compiled.vectors import (
     Vector,
     convert,
     fill,
-    gather,
+    gather_pairs,
     lane_numbers,
     load,
     load_where,
     maximum,
     minimum,
-    scatter,
+    scatter_pairs,
     sqrt,
     store,
     total,
     where,
 )
-from clickodds.learning.index import ABSENT
-from clickodds.learning.rule import LANES, Lesson, fetch_ahead, sigmoid
+from clickodds.learning.index import ABSENT, AHEAD
+from clickodds.learning.rule import LANES, Lesson, sigmoid
 
-MAX_N = 1e37  # inside float32
-Z_AT = 4  # a plain row is n and then z
-SCRATCH = 6 * LANES  # numbers that are kept for each 8 features, between predicting and updating
+WIDTH = 16  # bytes in a row
+SCRATCH = 5 * LANES  # numbers that are kept for each 8 features, between predicting and updating
 
 
 class Rates(NamedTuple):
@@ -54,11 +53,6 @@ def rates_of(rates: Floats, variant: int) -> Rates:
 
 
 @helper
-def root_of(n: Vector) -> Vector:
-    return convert(np.float64, sqrt(n))
-
-
-@helper
 def stiffness(root: Vector, rates: Rates) -> Vector:
     """The pull of z that it takes to move a weight by 1."""
     return (rates.beta + root) * rates.per_alpha + rates.l2
@@ -70,8 +64,8 @@ def weight_of(z: Vector, root: Vector, rates: Rates) -> Vector:
 
 
 @helper
-def next_n(n: Vector, squared_gradient: Vector) -> Vector:
-    return convert(np.float32, minimum(convert(np.float64, n) + squared_gradient, MAX_N))
+def next_root(root: Vector, squared_gradient: Vector) -> Vector:
+    return sqrt(root * root + squared_gradient)
 
 
 @helper
@@ -80,47 +74,50 @@ def next_z(z: Vector, w: Vector, gradient: Vector, root_gain: Vector, rates: Rat
 
 
 @helper
-def weigh_features(state: Bytes, lesson: Lesson, i: int, end: int, rates: Rates, work: Address) -> Vector:
+def weigh_features(
+    state: Address, width: int, lesson: Lesson, i: int, end: int, rates: Rates, work: Address
+) -> Vector:
     """w·x for up to 8 features from `i`, of plain rows. What `update_features` needs is left at `work`."""
     inside = lane_numbers(np.int64, LANES) < end - i
     rows = where(inside, load(np.uint32, LANES, address_of(lesson.rows) + 4 * i), ABSENT)
     x = convert(
         np.float64, load_where(np.float32, address_of(lesson.features.values) + 4 * i, rows != ABSENT)
     )
-    store(work, convert(np.int64, rows) * state.shape[1])
-    n = gather(np.float32, LANES, address_of(state), work)
-    z = gather(np.float64, LANES, address_of(state) + Z_AT, work)
-    root = root_of(n)
+    store(work, rows)
+    root, z = gather_pairs(state, width, work)
     w = weight_of(z, root, rates)
     store(work + 64, x)
     store(work + 128, z)
     store(work + 192, w)
     store(work + 256, root)
-    store(work + 320, n)
     return w * x
 
 
 @helper
-def update_features(state: Bytes, error: Vector, squared_error: Vector, rates: Rates, work: Address) -> None:
+def update_features(
+    state: Address, width: int, error: Vector, squared_error: Vector, rates: Rates, work: Address
+) -> None:
     x, z = load(np.float64, LANES, work + 64), load(np.float64, LANES, work + 128)
     w, root = load(np.float64, LANES, work + 192), load(np.float64, LANES, work + 256)
-    n = next_n(load(np.float32, LANES, work + 320), x * x * squared_error)
-    scatter(address_of(state), work, n)
-    scatter(address_of(state) + Z_AT, work, next_z(z, w, x * error, root_of(n) - root, rates))
+    new_root = next_root(root, x * x * squared_error)
+    scatter_pairs(state, width, work, new_root, next_z(z, w, x * error, new_root - root, rates))
 
 
 @kernel
 def learn_plain(state: Bytes, lesson: Lesson, settings: Floats, scratch: Floats, p: Array) -> None:
     """One model in floating point, with a feature in each lane."""
-    offsets, rates = lesson.features.offsets, rates_of(settings, 0)
+    offsets, rates, rows = lesson.features.offsets, rates_of(settings, 0), address_of(lesson.rows)
     for example in range(len(p)):
         start, end = offsets[example], offsets[example + 1]
-        fetch_ahead(state, lesson.rows, start, end, offsets[len(p)])
         products, work = fill(np.float64, LANES, 0), address_of(scratch)
         for i in range(start, end, LANES):
-            products = products + weigh_features(state, lesson, i, end, rates, work)
+            products = products + weigh_features(address_of(state), WIDTH, lesson, i, end, rates, work)
             work += 8 * SCRATCH
         p[example, 0] = sigmoid(lesson.base[example] + total(products))
         error = lesson.weight[example] * (p[example, 0] - lesson.label[example])
+        # Fetching goes here, where the processor would otherwise only wait for the sigmoid.
+        for i in range(start + AHEAD, min(end + AHEAD, offsets[len(p)]), LANES):
+            for lane in range(LANES):
+                prefetch(address_of(state) + WIDTH * signed(peek(np.uint32, rows + 4 * (i + lane))))
         for block in range(address_of(scratch), work, 8 * SCRATCH):
-            update_features(state, error, error * error, rates, block)
+            update_features(address_of(state), WIDTH, error, error * error, rates, block)

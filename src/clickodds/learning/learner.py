@@ -9,7 +9,7 @@ from clickodds.features.examples import Features
 from clickodds.features.trials import with_dropout
 from clickodds.learning.admission import Admission, assign_rows
 from clickodds.learning.index import FIRST_ROW, INTERCEPT_ROW, find_rows
-from clickodds.learning.rule import LANES, Lesson
+from clickodds.learning.rule import SPARE_ROWS, Lesson
 from clickodds.learning.rules import make_rule
 from clickodds.learning.table import Table
 from clickodds.spec import Layout, Spec, parse_size
@@ -63,7 +63,10 @@ class Learner:
     def _learn(self, features: Features, label: Floats, weight: Floats, base: Floats) -> Floats:
         table, first, count = self.table, 0, len(label)
         table.check_memory(features.offsets[count] - features.offsets[0])
-        rows, p = empty(features.offsets[count] + LANES, np.uint32), np.empty((count, self.rule.variants))
+        rows, p = (
+            empty(features.offsets[count] + SPARE_ROWS, np.uint32),
+            np.empty((count, self.rule.variants)),
+        )
         while True:
             index = table.index
             done, index.size, steps = assign_rows(

@@ -9,18 +9,19 @@ import numpy as np
 from clickodds.compiled import Array, Bytes, Floats, helper
 from clickodds.compiled.memory import address_of, prefetch, signed
 from clickodds.features.examples import Features
+from clickodds.learning.index import AHEAD
 from clickodds.spec import RATES, Layout, Spec
 
 LANES = 8
+SPARE_ROWS = 64  # wide loads run on past the last feature
 MAX_MARGIN = 30.0  # keeps every probability strictly between 0 and 1
-AHEAD = 48  # features whose state is fetched before it is needed
 
 
 class Lesson(NamedTuple):
     """Examples whose features have been given state rows."""
 
     features: Features
-    rows: Array  # uint32, one for each feature and then LANES spare
+    rows: Array  # uint32, one for each feature and then SPARE_ROWS
     label: Floats
     weight: Floats
     base: Floats
@@ -74,10 +75,11 @@ def sigmoid(margin: float) -> float:
 def fetch_ahead(state: Bytes, rows: Array, start: int, end: int, last: int) -> None:
     """Start fetching the state of as many features as `start:end` has, some way further on."""
     width = state.shape[1]
-    for i in range(np.uint64(min(start + AHEAD, last)), np.uint64(min(end + AHEAD, last))):
+    ahead = AHEAD if width <= 64 else AHEAD // 2
+    for i in range(np.uint64(min(start + ahead, last)), np.uint64(min(end + ahead, last))):
         place = address_of(state) + width * signed(rows[i])
-        prefetch(place + width - 1)
         prefetch(place)
-        if width > 64:
+        prefetch(place + width - 1)
+        if width > 128 or (width > 64 and width % 64):
             for line in range(place + 64, place + width - 1, 64):
                 prefetch(line)

@@ -27,7 +27,11 @@ class Ftrl(Rule):
         self.codec = variants.Codec(self.variants, narrow, counted, spec.seed)
         self.dtype = np.dtype(
             [
-                ("n", "f4", (2 if counted else self.variants,)),
+                (
+                    "n",
+                    "f4" if narrow or counted else "f8",
+                    (2 if counted else self.variants,),
+                ),  # √n, or counts
                 ("z", "i2" if narrow else "f8", (self.variants,)),
             ]
         )
@@ -73,7 +77,7 @@ class SingleValue(Ftrl):
     def __init__(self, spec: Spec, layout: Layout) -> None:
         super().__init__(spec, layout)
         self.codec = self.codec._replace(variants=1)
-        self.dtype = np.dtype([("n", "f4", (1,)), ("z", "f8", (1,)), ("column", "u2")])
+        self.dtype = np.dtype([("n", "f8", (1,)), ("z", "f8", (1,)), ("column", "u2")])
         self._shares = self.uses / np.maximum(self.uses.sum(axis=1, keepdims=True), 1)
         self._work = np.zeros((3, _LONGEST))
 

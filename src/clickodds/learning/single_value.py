@@ -10,11 +10,11 @@ import numpy as np
 from clickodds.compiled import Array, Bytes, Floats, kernel
 from clickodds.compiled.memory import address_of, poke, signed
 from clickodds.compiled.vectors import fill, load, store, total
-from clickodds.learning.ftrl import SCRATCH, rates_of, update_features, weigh_features
+from clickodds.learning.ftrl import SCRATCH, WIDTH, rates_of, update_features, weigh_features
 from clickodds.learning.index import ABSENT
 from clickodds.learning.rule import LANES, Lesson, fetch_ahead, sigmoid
 
-_COLUMN_AT = 12
+_COLUMN_AT = WIDTH
 
 
 @kernel
@@ -35,7 +35,15 @@ def learn_shared(
         start, end = offsets[example], offsets[example + 1]
         fetch_ahead(state, lesson.rows, start, end, offsets[len(p)])
         for i in range(0, end - start, LANES):
-            products = weigh_features(state, lesson, start + i, end, rates, address_of(scratch) + i * SCRATCH)
+            products = weigh_features(
+                address_of(state),
+                state.shape[1],
+                lesson,
+                start + i,
+                end,
+                rates,
+                address_of(scratch) + i * SCRATCH,
+            )
             store(address_of(by_feature) + 8 * i, products)
 
         for first in range(0, width, 8 * LANES):
@@ -63,4 +71,11 @@ def learn_shared(
         for i in range(0, end - start, LANES):
             error = load(np.float64, LANES, address_of(by_feature) + 8 * i)
             squared_error = load(np.float64, LANES, address_of(squares) + 8 * i)
-            update_features(state, error, squared_error, rates, address_of(scratch) + i * SCRATCH)
+            update_features(
+                address_of(state),
+                state.shape[1],
+                error,
+                squared_error,
+                rates,
+                address_of(scratch) + i * SCRATCH,
+            )

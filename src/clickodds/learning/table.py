@@ -12,7 +12,7 @@ from clickodds.learning.index import BYTES_PER_KEY, FIRST_ROW, MAX_ROWS, KeyInde
 
 EVICTED_SHARE = 0.2
 _FIRST_CAPACITY = 1024
-_SMALL = 1 << 20  # rows. Up to here growth is quick, and from here it is thrifty
+_SMALL = 1 << 20  # rows. Up to here growth is quick, and from here it stays under 40 bytes a feature
 _RUN = 1 << 16  # rows handled at once, where all at once would double the memory
 _HEADROOM = 200_000_000  # bytes to leave free
 
@@ -98,7 +98,7 @@ class Table:
 
     @staticmethod
     def _grown(capacity: int) -> int:
-        return 4 * capacity if capacity < _SMALL else 3 * capacity // 2
+        return 4 * capacity if capacity < _SMALL else 29 * capacity // 20
 
     @staticmethod
     def _allocate(rows: int, width: int) -> Bytes:

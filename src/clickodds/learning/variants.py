@@ -1,9 +1,10 @@
 """FTRL for many variants, with a variant in each lane, and the two codecs that make their state small.
 
-A row is each variant's n, or the shared counts, and then each variant's z, or its 16-bit form.
+A row is each variant's √n, or the shared counts, and then each variant's z, or its 16-bit form.
 
 q2.13   z/stiffness, which is about the size of the weight, is stored as floor(2^13·value + R), with R
-        uniform on [0, 1) so that small steps add up. The intercept stays a float64.
+        uniform on [0, 1) so that small steps add up.
+        √n is then a float32, and the intercept's z stays a float64.
 counts  n = (P + 1)(N + 1)/(P + N + 2) - 1/2, where P and N add up weight·x² over the clicked and the
         unclicked examples that had the feature.
 """
@@ -13,12 +14,13 @@ from typing import NamedTuple
 import numpy as np
 
 from clickodds.compiled import Array, Bytes, Floats, helper, kernel
-from clickodds.compiled.memory import Address, Word, address_of, peek, poke, signed
+from clickodds.compiled.memory import Address, Word, address_of, peek, poke, prefetch, signed
 from clickodds.compiled.vectors import (
     Vector,
     convert,
     fill,
     floor,
+    gather_pairs,
     lane_numbers,
     load,
     load_where,
@@ -28,10 +30,11 @@ from clickodds.compiled.vectors import (
     store_where,
 )
 from clickodds.features.hashing import random_word, uniform
-from clickodds.learning.ftrl import MAX_N, Rates, next_n, next_z, rates_of, root_of, stiffness, weight_of
-from clickodds.learning.index import ABSENT, FIRST_ROW, INTERCEPT_ROW
-from clickodds.learning.rule import AHEAD, LANES, Lesson, fetch_ahead, sigmoid
+from clickodds.learning.ftrl import Rates, next_root, next_z, rates_of, stiffness, weight_of
+from clickodds.learning.index import ABSENT, AHEAD, FIRST_ROW, INTERCEPT_ROW
+from clickodds.learning.rule import LANES, Lesson, fetch_ahead, sigmoid
 
+MAX_N = 1e37  # counts stay inside a float32
 ONE = 2.0**13  # in q2.13
 SCRATCH = 4 * LANES  # numbers that are kept for each feature, between predicting and updating
 
@@ -45,7 +48,11 @@ class Codec(NamedTuple):
 
 @helper
 def _z_place(codec: Codec, place: Address, first: int, narrow: bool) -> Address:
-    return place + (8 if codec.counted else 4 * codec.variants) + (2 if narrow else 8) * first
+    return (
+        place
+        + (8 if codec.counted else (4 if codec.narrow else 8) * codec.variants)
+        + (2 if narrow else 8) * first
+    )
 
 
 @helper
@@ -75,8 +82,10 @@ def _decode(
     """z and √n for the variants from `first`."""
     if codec.counted:
         root = _root_of_counts(peek(np.float32, place), peek(np.float32, place + 4))
+    elif codec.narrow:
+        root = convert(np.float64, load_where(np.float32, place + 4 * first, lanes))
     else:
-        root = root_of(load_where(np.float32, place + 4 * first, lanes))
+        root = load_where(np.float64, place + 8 * first, lanes)
     if narrow:
         stored = convert(np.float64, load_where(np.int16, _z_place(codec, place, first, True), lanes))
         return stored * (1 / ONE) * stiffness(root, rates), root
@@ -159,9 +168,12 @@ def learn_variants(
                         poke(np.float32, place, clicked)
                         poke(np.float32, place + 4, unclicked)
                 else:
-                    n = next_n(load_where(np.float32, place + 4 * first, lanes), gradient * gradient)
-                    store_where(place + 4 * first, n, lanes)
-                    root = root_of(n)
+                    root = next_root(load(np.float64, LANES, work + 192), gradient * gradient)
+                    if codec.narrow:
+                        store_where(place + 4 * first, convert(np.float32, root), lanes)
+                        root = convert(np.float64, convert(np.float32, root))
+                    else:
+                        store_where(place + 8 * first, root, lanes)
                 z, w = load(np.float64, LANES, work + 64), load(np.float64, LANES, work + 128)
                 z = next_z(z, w, gradient, root - load(np.float64, LANES, work + 192), rates)
                 if codec.narrow and rows[i] != INTERCEPT_ROW:
@@ -177,8 +189,10 @@ def _decode_one(state: Bytes, row: int, codec: Codec, variant: int, rates: Rates
     place = address_of(state) + state.shape[1] * signed(row)
     if codec.counted:
         root = np.float64(np.sqrt(_n_of_counts(peek(np.float32, place), peek(np.float32, place + 4))))
+    elif codec.narrow:
+        root = np.float64(peek(np.float32, place + 4 * variant))
     else:
-        root = np.float64(np.sqrt(peek(np.float32, place + 4 * variant)))
+        root = peek(np.float64, place + 8 * variant)
     if codec.narrow and row != INTERCEPT_ROW:
         return peek(np.int16, _z_place(codec, place, variant, True)) * (1 / ONE) * stiffness(
             root, rates
@@ -191,8 +205,14 @@ def read_variant(
     state: Bytes, rows: Array, codec: Codec, settings: Floats, variant: int, weights: Floats, etas: Floats
 ) -> None:
     rates = rates_of(settings, variant)
-    fetch_ahead(state, rows, -AHEAD, 0, len(rows))
-    for i in range(len(rows)):
+    plain = not (codec.narrow or codec.counted or len(etas))
+    whole = len(rows) // LANES * LANES if plain and codec.variants == 1 else 0
+    for i in range(0, whole, LANES):  # the usual case, 8 at a time
+        for ahead in range(i + AHEAD, i + AHEAD + LANES if i + AHEAD < whole else 0):
+            prefetch(address_of(state) + state.shape[1] * signed(rows[ahead]))
+        roots, zs = gather_pairs(address_of(state), state.shape[1], address_of(rows) + 4 * i)
+        store(address_of(weights) + 8 * i, weight_of(zs, roots, rates))
+    for i in range(whole, len(rows)):
         fetch_ahead(state, rows, i, i + 1, len(rows))
         z, root = _decode_one(state, rows[i], codec, variant, rates)
         weights[i] = weight_of(z, root, rates)

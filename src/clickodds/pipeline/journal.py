@@ -5,6 +5,7 @@ from typing import NamedTuple
 import msgspec
 
 from clickodds.logs import Source
+from clickodds.pipeline.landmarks import Landmarks
 
 KEPT_REJECTS = 1000  # in the model. A run's folder has them all
 
@@ -48,6 +49,7 @@ class Journal(msgspec.Struct):
     rejected_rows: list[RejectedRow] = []
     unused: list[str] = []
     notes: list[str] = []
+    landmarks: Landmarks = msgspec.field(default_factory=Landmarks)
 
     def reject(self, rows: list[RejectedRow]) -> None:
         self.rejected += len(rows)

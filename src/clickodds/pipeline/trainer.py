@@ -34,6 +34,7 @@ class Tally:
         used = int(np.count_nonzero(rows.weight))
         journal.rows += used
         journal.skipped += len(encoded.clicked) - used
+        journal.landmarks.add(encoded.clicked)
         journal.reject(piece.rejected_rows())
         journal.unused = list(dict.fromkeys(journal.unused + encoded.unused))[:_MOST_UNUSED]
         self.present += encoded.present
