@@ -35,6 +35,11 @@ def helper(function: Function) -> Function:
     return cast(Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
+def apart(function: Function) -> Function:
+    """A `helper` that stays a call, to keep a rare case from crowding the registers of a tight loop."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
 class _SourceCache(FunctionCache):  # type: ignore[misc]
     """Numba's cache, made stale by a change to any imported source and not only to the kernel's own file."""
 

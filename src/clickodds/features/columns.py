@@ -1,5 +1,6 @@
 """Arrow columns of any type, read as the kind that the spec asks for."""
 
+import threading
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -11,13 +12,14 @@ from clickodds.compiled import Array, Bytes, Flags, Floats, Ints, Keys, empty
 from clickodds.errors import InputError
 from clickodds.features import cells
 from clickodds.features.hashing import column_seed, missing_key_of
+from clickodds.features.lanes import CODES, INTEGERS, TEXT, Lane, fill_grid, lane_of
 from clickodds.features.numbers import ABSURD_VALUE, COMMA, MAX_NUMBER, MAX_VALUE, NOT_A_NUMBER, POINT
 from clickodds.features.outcomes import Faults
 from clickodds.features.spelling import spell
 from clickodds.features.times import ISO, LATEST, NOT_A_TIME, UNITS, read_time
 
-_PLAIN_TEXT = (pa.binary(), pa.string())
-_OTHER_TEXT = (pa.large_binary(), pa.large_string(), pa.binary_view(), pa.string_view())
+_PLAIN_TEXT = {pa.binary().id, pa.string().id}
+_OTHER_TEXT = {pa.large_binary().id, pa.large_string().id, pa.binary_view().id, pa.string_view().id}
 
 
 class Ragged(NamedTuple):
@@ -33,21 +35,34 @@ class DictionaryKeys:
 
     def __init__(self) -> None:
         self._latest: dict[str, tuple[Any, pa.Array, Keys | None]] = {}
+        self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return DictionaryKeys, ()
 
     def get(self, column: "Column") -> Keys | None:
-        """None where hashing the rows is cheaper, because the dictionary is large and may not come again."""
+        """None where the rows are to be hashed: the dictionary has faults, or is large and may not come again."""
         dictionary = column.array.dictionary
         identity = (
             [buffer and buffer.address for buffer in dictionary.buffers()],
             dictionary.offset,
             len(dictionary),
         )
-        known, _, keys = self._latest.get(column.name, (None, None, None))
-        if known != identity:
-            keys = None
-        if keys is None and (known == identity or len(dictionary) <= len(column.array)):
-            keys = column.like(dictionary).categories()
-        self._latest[column.name] = (identity, dictionary, keys)  # holding it keeps its addresses from reuse
+        with self._lock:  # a large dictionary is hashed by one thread, not by each
+            known, _, keys = self._latest.get(column.name, (None, None, None))
+            keys = keys if known == identity else None
+            if (
+                keys is None
+                and len(dictionary)
+                and (known == identity or len(dictionary) <= len(column.array))
+            ):
+                keys = column.like(dictionary, faults := Faults()).categories()
+                keys = None if faults else keys
+            self._latest[column.name] = (
+                identity,
+                dictionary,
+                keys,
+            )  # holding it keeps its addresses from reuse
         return keys
 
 
@@ -57,7 +72,7 @@ class Column:
     def __init__(self, name: str, array: pa.Array, faults: Faults, decimal_comma: bool = False) -> None:
         self.name, self.array, self.faults, self.decimal_comma = name, array, faults, decimal_comma
         self.seed = column_seed(name)
-        if array.type in _OTHER_TEXT:
+        if array.type.id in _OTHER_TEXT:
             self.array = array.cast(pa.binary())
         elif isinstance(array, pa.ExtensionArray) and not isinstance(array.type, pa.UuidType):
             self.array = array.storage
@@ -72,26 +87,26 @@ class Column:
     def like(self, array: pa.Array, faults: Faults | None = None) -> "Column":
         return Column(self.name, array, self.faults if faults is None else faults, self.decimal_comma)
 
-    def categories(self, keys: Keys | None = None, dictionaries: DictionaryKeys | None = None) -> Keys:
+    def lane(self, dictionaries: DictionaryKeys | None = None) -> Lane:
+        """The column as categories, in a form that `fill_grid` reads."""
         array, kind = self.array, self.array.type
-        keys = empty(len(array), np.uint64) if keys is None else keys
-        if kind in _PLAIN_TEXT:
-            cells.hash_texts(self.seed, *_text(array), keys)
-        elif types.is_integer(kind):
-            signed = kind != pa.uint64()
-            cells.hash_integers(
-                self.seed, _view(array.cast(pa.int64()) if signed else array, np.int64), signed, keys
+        if types.is_dictionary(kind):
+            table = (dictionaries or DictionaryKeys()).get(self)
+            if table is None:
+                return self.like(array.dictionary_decode()).lane()
+            codes = array.indices
+            return lane_of(
+                CODES, self.seed, codes if codes.type.bit_width == 32 else codes.cast(pa.int32()), table
             )
-        elif types.is_dictionary(kind):
-            faultless = kind.value_type in _PLAIN_TEXT + _OTHER_TEXT or types.is_integer(kind.value_type)
-            table = (dictionaries or DictionaryKeys()).get(self) if faultless else None
-            if table is None or not len(table):
-                return self.like(array.dictionary_decode()).categories(keys)
-            cells.look_up_codes(_view(array.indices.cast(pa.int32()), np.int32), table, keys)
-        else:
-            return self.like(self._spelled()).categories(keys)
-        if array.null_count:
-            cells.mark_nulls(self.seed, _frozen(array.buffers()[0], np.uint8), array.offset, keys)
+        if kind.id in _PLAIN_TEXT:
+            return lane_of(TEXT, self.seed, array)
+        if kind.id in INTEGERS:
+            return lane_of(INTEGERS[kind.id], self.seed, array)
+        return self.like(array.cast(pa.int64()) if types.is_integer(kind) else self._spelled()).lane()
+
+    def categories(self, dictionaries: DictionaryKeys | None = None) -> Keys:
+        keys = empty(len(self.array), np.uint64)
+        fill_grid([self.lane(dictionaries)], keys.reshape(-1, 1))
         return keys
 
     def numbers(self) -> Floats:
@@ -100,7 +115,7 @@ class Column:
         if types.is_dictionary(kind):
             return self.like(array.dictionary_decode()).numbers()
         numbers = empty(len(array), np.float64)
-        if kind in _PLAIN_TEXT:
+        if kind.id in _PLAIN_TEXT:
             cells.parse_numbers(*_text(array), COMMA if self.decimal_comma else POINT, numbers)
         elif (
             types.is_integer(kind)
@@ -115,10 +130,10 @@ class Column:
             np.copyto(numbers, np.nan, where=_nulls(array))
         return numbers
 
-    def buckets(self, keys: Keys | None = None) -> Keys:
+    def buckets(self) -> Keys:
         numbers = self.numbers()
         self.faults.add(np.abs(numbers) > MAX_NUMBER, NOT_A_NUMBER, self.name)
-        keys = empty(len(numbers), np.uint64) if keys is None else keys
+        keys = empty(len(numbers), np.uint64)
         cells.hash_buckets(self.seed, numbers, keys)
         return keys
 
@@ -143,7 +158,7 @@ class Column:
             return self.like(array.dictionary_decode()).several(words)
         if types.is_nested(kind) and not types.is_struct(kind):
             return self._items(words)
-        if kind not in _PLAIN_TEXT:
+        if kind.id not in _PLAIN_TEXT:
             return self.like(self._spelled()).several(words)
         offsets, data = _text(array.fill_null("") if array.null_count else array)
         starts = empty(len(array) + 1, np.int64)
@@ -182,7 +197,7 @@ class Column:
             return self.like(array.cast(pa.int64())).numbers() / UNITS[kind.unit]
         if time_format in UNITS:
             return self.numbers() / UNITS[time_format]
-        if time_format == ISO and kind in _PLAIN_TEXT:
+        if time_format == ISO and kind.id in _PLAIN_TEXT:
             for zone in (None, "UTC"):
                 with suppress(pa.ArrowInvalid):  # Arrow reads a column only if it can read every cell
                     return self.like(array.cast(pa.string()).cast(pa.timestamp("us", zone)))._seconds(

@@ -1,25 +1,25 @@
 """Batches of columns to rows and features."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from clickodds.compiled import Array, Ints, Keys, empty, kernel
+from clickodds.compiled import Array, Floats, Ints, Keys, empty, kernel
 from clickodds.errors import InputError, suggest
 from clickodds.features import cells
 from clickodds.features.columns import Column, DictionaryKeys, Ragged
 from clickodds.features.examples import Features, Rows, Slicing
 from clickodds.features.hashing import INTERCEPT_KEY
+from clickodds.features.lanes import constant_lane, fill_grid, ready_lane
 from clickodds.features.numbers import bucket_name
 from clickodds.features.outcomes import Faults, make_rows
 from clickodds.features.plan import Plan
 from clickodds.features.spelling import is_missing, show
 from clickodds.logs.batches import TableBatch
 from clickodds.spec import find_column
-
-_LANES = {"category": 1, "number": 1, "value": 1, "time": 2}  # features a row, for kinds that have few
 
 
 class TableReader:
@@ -31,7 +31,7 @@ class TableReader:
         self._places = {name: place for place, name in enumerate(batch.table.schema.names)}
         self.faults = Faults()
         self.unused = plan.unused(batch.header)
-        self.may_repeat = any(kind not in _LANES for kind in plan.layout.kinds.values())
+        self.may_repeat = any(kind in ("words", "list") for kind in plan.layout.kinds.values())
 
     def rows(self) -> Rows:
         spec, roles = self._plan.spec, self._plan.roles
@@ -56,41 +56,46 @@ class TableReader:
     def features(self, rows: Rows, present: Ints) -> Features:
         """Also fills in the rows' slices, and counts in `present` the rows that have each column."""
         plan, count = self._plan, len(rows)
-        kinds = list(plan.layout.kinds.items())
-        columns = [number for number, (_, kind) in enumerate(kinds, 1) for _ in range(_LANES.get(kind, 0))]
-        # A stride that is a power of two would put a row's cells in one cache set.
-        keys = empty(len(columns) * (count + 8 | 8), np.uint64).reshape(len(columns), count + 8 | 8)
-        scaled = any(kind in ("value", "time") for _, kind in kinds)
-        values = np.ones(keys.shape if scaled else (0, 0), np.float32)
-        lane, ragged = 0, {}
-        for number, (name, kind) in enumerate(kinds, 1):
+        lanes, numbers = (
+            [constant_lane(INTERCEPT_KEY)],
+            [0],
+        )  # the grid's columns, and the spec's number for each
+        values: dict[int, Floats] = {}  # by lane, where they are not 1
+        ragged: dict[int, Ragged] = {}  # by number
+        for number, (name, kind) in enumerate(plan.layout.kinds.items(), 1):
             column = self._column(name)
-            if kind in ("category", "number"):
-                own = keys[lane, :count]
-                column.buckets(own) if kind == "number" else column.categories(own, self._dictionaries)
-                present[number] = cells.count_present(column.seed, own)
-                if name in plan.sliced:
-                    rows.slices[name] = Slicing(
-                        own.copy(), column.array, _bucket if kind == "number" else show
-                    )
-            elif kind in _LANES:
-                numbers = column.values() if kind == "value" else column.seconds(plan.spec.format_of(name))
-                known = np.isfinite(numbers)
-                present[number] = np.count_nonzero(known)
-                if kind == "value":
-                    keys[lane], values[lane, :count] = column.seed, np.where(known, numbers, 0)
-                else:
-                    cells.hash_times(column.seed, numbers, keys[lane], keys[lane + 1])
-                    values[lane : lane + 2, :count] = known
+            if kind == "category":
+                lanes.append(column.lane(self._dictionaries))
+            elif kind == "number":
+                lanes.append(ready_lane(column.seed, column.buckets()))
+            elif kind == "value":
+                values[len(lanes)] = column.values()
+                lanes.append(constant_lane(column.seed))
+            elif kind == "time":
+                seconds = column.seconds(plan.spec.format_of(name))
+                cells.hash_times(column.seed, seconds, *(keys := np.empty((2, count), np.uint64)))
+                values[len(lanes)] = values[len(lanes) + 1] = np.where(np.isfinite(seconds), 1, np.nan)
+                lanes += [ready_lane(column.seed, own) for own in keys]
             else:
                 ragged[number] = column.several(words=kind == "words")
                 present[number] = np.count_nonzero(np.diff(ragged[number].starts))
-            lane += _LANES.get(kind, 0)
+            numbers += [number] * (len(lanes) - len(numbers))
+
+        grid = empty(count * len(lanes), np.uint64).reshape(count, len(lanes))
+        present[numbers] = fill_grid(lanes, grid)
+        for lane, own in values.items():
+            present[numbers[lane]] = count - np.count_nonzero(np.isnan(own))
         for name in plan.sliced:
-            if name not in rows.slices:
-                column = self._column(name)
-                rows.slices[name] = Slicing(column.categories(None, self._dictionaries), column.array, show)
-        return _gather(count, keys, values, columns, ragged)
+            column = self._column(name)
+            bucketed = plan.layout.kinds.get(name) == "number"
+            keys = column.buckets() if bucketed else column.categories(self._dictionaries)
+            rows.slices[name] = Slicing(keys, column.array, _bucket if bucketed else show)
+        if values or ragged:
+            return _compact(grid, numbers, values, ragged)
+        offsets, ones, columns = _dense(
+            tuple(numbers), 1 << count.bit_length() if count & count - 1 else count
+        )
+        return Features(offsets[: count + 1], grid.reshape(-1), ones, columns)
 
     def kept(self, names: Sequence[str]) -> list[pa.Array]:
         return [self._array(name) for name in names]
@@ -121,9 +126,18 @@ def _bucket(cell: Any) -> str:
         return ""
 
 
-def _gather(count: int, keys: Keys, values: Array, columns: list[int], ragged: dict[int, Ragged]) -> Features:
-    sizes = [len(column.keys) for column in ragged.values()]
-    features = Features.allocate(count, count * (1 + len(columns)) + sum(sizes) + 1)
+@lru_cache(maxsize=4)
+def _dense(numbers: tuple[int, ...], rows: int) -> tuple[Ints, Array, Array]:
+    """The offsets, values and columns of rows that all have the same columns. Batches share them."""
+    offsets = np.arange(rows + 1) * len(numbers)
+    return offsets, np.ones(offsets[-1], np.float32), np.tile(np.array(numbers, np.uint16), rows)
+
+
+def _compact(
+    grid: Keys, numbers: list[int], values: dict[int, Floats], ragged: dict[int, Ragged]
+) -> Features:
+    count, sizes = len(grid), [len(column.keys) for column in ragged.values()]
+    features = Features.allocate(count, grid.size + sum(sizes) + 1)
     shifts = np.cumsum([0, *sizes])
     starts = [column.starts + shift for column, shift in zip(ragged.values(), shifts, strict=False)]
     several = Ragged(
@@ -131,37 +145,29 @@ def _gather(count: int, keys: Keys, values: Array, columns: list[int], ragged: d
         np.concatenate([np.empty(0, np.uint64), *(column.keys for column in ragged.values())]),
         np.concatenate([np.empty(0, np.float32), *(column.values for column in ragged.values())]),
     )
-    _transpose(
-        keys, values, np.array(columns, np.uint16), several, np.array(list(ragged), np.uint16), features
+    # Row 0 is for the lanes whose values are 1. An odd number of cache lines to a row keeps them in different sets.
+    scales, places = (
+        np.ones((len(values) + 1, count // 32 * 32 + 48), np.float32),
+        np.zeros(len(numbers), np.uint16),
     )
+    for place, (lane, own) in enumerate(values.items(), 1):
+        scales[place, :count], places[lane] = own, place
+    _merge(grid, scales, places, np.array([*numbers, *ragged], np.uint16), several, features)
     return features
 
 
 @kernel
-def _transpose(
-    keys: Keys, values: Array, columns: Array, several: Ragged, several_columns: Array, out: Features
-) -> None:
-    """Columns to rows, leaving out features of value 0. With no `values`, each is 1."""
-    end = 0
-    for row in range(len(out.offsets) - 1):
-        out.keys[end], out.values[end], out.columns[end] = INTERCEPT_KEY, 1, 0
-        end += 1
-        if len(values):
-            for lane in range(len(columns)):
-                out.keys[end], out.values[end], out.columns[end] = (
-                    keys[lane, row],
-                    values[lane, row],
-                    columns[lane],
-                )
-                end += values[lane, row] != 0
-        else:
-            row_keys, row_values, row_columns = out.keys[end:], out.values[end:], out.columns[end:]
-            for lane in range(len(columns)):
-                row_keys[lane], row_values[lane], row_columns[lane] = keys[lane, row], 1, columns[lane]
-            end += len(columns)
-        for lane in range(len(several_columns)):
-            for i in range(several.starts[lane, row], several.starts[lane, row + 1]):
+def _merge(grid: Keys, scales: Array, places: Array, numbers: Array, several: Ragged, out: Features) -> None:
+    """Each row of the grid and then its ragged features, leaving out those whose value is 0 or missing."""
+    end = np.uint64(0)
+    for row in range(len(grid)):
+        for lane in range(len(places)):
+            value = scales[places[lane], row]
+            out.keys[end], out.values[end], out.columns[end] = grid[row, lane], value, numbers[lane]
+            end += np.uint64(abs(value) > 0)
+        for lane in range(len(several.starts)):
+            for i in range(np.uint64(several.starts[lane, row]), np.uint64(several.starts[lane, row + 1])):
                 out.keys[end], out.values[end] = several.keys[i], several.values[i]
-                out.columns[end] = several_columns[lane]
-                end += several.values[i] != 0
+                out.columns[end] = numbers[len(places) + lane]
+                end += np.uint64(several.values[i] != 0)
         out.offsets[row + 1] = end

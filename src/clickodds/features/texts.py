@@ -7,12 +7,11 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from clickodds.compiled import Ints, empty
+from clickodds.compiled import Ints
 from clickodds.errors import InputError, suggest
 from clickodds.features import tokenizer
 from clickodds.features.columns import Column
 from clickodds.features.examples import Features, Rows, Slicing
-from clickodds.features.hashing import missing_key_of
 from clickodds.features.outcomes import Faults, make_rows
 from clickodds.features.plan import Plan
 from clickodds.features.tokenizer import BLANK, CAUSES, Heads, Namespaces
@@ -71,15 +70,39 @@ class TextReader:
                 raise InputError(
                     f"A namespace is a list or a category, but the spec makes {name!r} a {kind}."
                 )
-        sizes = spans[:, 3] - spans[:, 2]
-        features = Features.allocate(len(rows), int(sizes.sum()) // 2 + 2 * len(rows) + 1)
-        table, marks = self._namespaces(), empty(int(sizes.max(initial=0)) + 16, np.int64)
-        self.may_repeat = tokenizer.tokenize(text, self._heads, self._dialect, table, marks, features)
+        sizes, columns = spans[:, 3] - spans[:, 2], ["", *plan.layout.kinds]
+        for name in plan.sliced:
+            if name not in columns:
+                raise InputError(
+                    f"Cannot slice by {name!r}, which is not a namespace.{suggest(name, columns[1:])}"
+                )
+        table, addresses = self._namespaces()
+        table = table._replace(
+            sliced=addresses[[columns.index(name) for name in plan.sliced]],
+            categories=addresses[1:][[kind == "category" for kind in plan.layout.kinds.values()]],
+        )
+        features = Features.allocate(
+            len(rows), int(sizes.sum()) // 2 + (len(table.categories) + 2) * len(rows) + 1
+        )
+        marks, firsts = (
+            np.empty(sizes.max(initial=0) + 32, np.int64),
+            np.empty((len(plan.sliced), len(rows)), np.uint64),
+        )
+        self.may_repeat = tokenizer.tokenize(text, self._heads, self._dialect, table, marks, features, firsts)
         self._note_status()
-        met = [text[start:end].tobytes() for start, end in table.spans[1 : table.spans[0, 0] + 1]]
+
+        present[1:] = table.entries[
+            (addresses[1:] - table.entries.ctypes.data) // table.entries.strides[0], 3
+        ]
+        met = (
+            text[start:end].tobytes()
+            for start, end in table.unknown[1 : table.unknown[0, 0] + 1] - text.ctypes.data
+        )
         self.unused = plan.unused(name.decode(errors="backslashreplace") or "_" for name in met)
-        self._survey(features, rows, present)
-        return self._with_missing(features, present)
+        lines = self._whole_lines() if plan.sliced else None
+        for name, keys in zip(plan.sliced, firsts, strict=True):
+            rows.slices[name] = Slicing(keys, lines, partial(_first_feature, self._batch.dialect, name))
+        return features
 
     def kept(self, names: Sequence[str]) -> list[pa.Array]:
         for name in names:
@@ -92,43 +115,14 @@ class TextReader:
             for status, cause in CAUSES.items():
                 self.faults.add(self._heads.status == status, cause)
 
-    def _namespaces(self) -> Namespaces:
-        size = 2 << (len(self._plan.seeds) + MAX_NAMESPACES).bit_length()
-        table = Namespaces(
-            np.zeros(size, np.uint64), np.zeros(size, np.int32), np.zeros((MAX_NAMESPACES, 2), np.int64)
-        )
-        tokenizer.enter_namespaces(self._plan.seeds, table)
-        return table
-
-    def _survey(self, features: Features, rows: Rows, present: Ints) -> None:
-        plan, columns = self._plan, ["", *self._plan.layout.kinds]
-        slots = np.full(
-            len(columns), len(plan.sliced)
-        )  # one spare slot takes the columns that are not sliced
-        for slot, name in enumerate(plan.sliced):
-            if name not in columns:
-                raise InputError(
-                    f"Cannot slice by {name!r}, which is not a namespace.{suggest(name, columns[1:])}"
-                )
-            slots[columns.index(name)] = slot
-        firsts = np.empty((len(rows), len(plan.sliced) + 1), np.uint64)
-        firsts[:] = [*(map(missing_key_of, plan.sliced)), np.uint64(0)]
-        tokenizer.survey(features, slots, np.full(len(columns), -1), present, firsts)
-        for slot, name in enumerate(plan.sliced):
-            describe = partial(_first_feature, self._batch.dialect, name)
-            rows.slices[name] = Slicing(firsts[:, slot].copy(), self._whole_lines(), describe)
-
-    def _with_missing(self, features: Features, present: Ints) -> Features:
-        """In a category, being absent from a line is a value of its own."""
-        count, kinds = len(features.offsets) - 1, self._plan.layout.kinds.values()
-        wanted = [
-            number for number, kind in enumerate(kinds, 1) if kind == "category" and present[number] < count
-        ]
-        if not wanted:
-            return features
-        out = Features.allocate(count, int(features.offsets[-1]) + count * len(wanted) + 1)
-        tokenizer.fill_missing(features, self._plan.seeds, np.array(wanted), np.full(len(present), -1), out)
-        return out
+    def _namespaces(self) -> tuple[Namespaces, Ints]:
+        """With the address of each column's entry."""
+        seeds = self._plan.seeds
+        entries = np.zeros((1 << (2 * len(seeds) + MAX_NAMESPACES).bit_length(), 4), np.int64)
+        addresses = np.zeros(len(seeds), np.int64)
+        table = Namespaces(entries, np.zeros((MAX_NAMESPACES, 2), np.int64), addresses, addresses)
+        tokenizer.enter_namespaces(seeds, table, addresses)
+        return table, addresses
 
     def _whole_lines(self) -> pa.Array:
         buffers = [None, pa.py_buffer(self._batch.starts), pa.py_buffer(self._batch.padded)]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clickodds.compiled import Array, Bytes, Floats, Ints, Keys, helper, kernel
+from clickodds.compiled import Bytes, Floats, Ints, Keys, apart, helper, kernel
 from clickodds.compiled.memory import (
     Address,
     Word,
@@ -56,11 +56,17 @@ class Heads(NamedTuple):
 
 
 class Namespaces(NamedTuple):
-    """A hash table from a namespace's seed to its column. Unknown ones are added as they are met."""
+    """A hash table of namespaces by seed. Unknown ones are added as they are met."""
 
-    seeds: Keys
-    columns: Array  # int32; 0 in an empty slot
-    spans: Ints  # where each unknown name starts and ends. Its first row counts them
+    entries: (
+        Ints  # seed, column (0 in an empty slot), the latest feature to start a row's run, and rows so far
+    )
+    unknown: Ints  # where each unknown name starts and ends. Its first row counts them
+    sliced: Ints  # the addresses of the entries whose first key in each row is wanted
+    categories: Ints  # the addresses of those that have a feature for "missing"
+
+
+_COLUMN, _FIRST, _PRESENT, _ENTRY = 8, 16, 24, 32  # bytes into an entry, and its size
 
 
 @helper
@@ -134,144 +140,146 @@ def read_heads(text: Bytes, starts: Ints, dialect: int, heads: Heads) -> None:
 
 @helper
 def _mark_breaks(start: Address, end: Address, marks: Address) -> Address:
-    """Write the address of each space, bar and colon up to `end`, and then `end`. Returns where that is."""
+    """Write where each word ends, at a space, colon or bar, and then `end`. Returns where that was written."""
+    after_space = np.uint64(1)
     while start < end:
         block = load(np.uint8, 64, start)
-        found = bit_mask((block <= SPACE) | (block == _BAR) | (block == _COLON))
+        spaces = bit_mask(block <= SPACE)
+        found = (
+            spaces | bit_mask(block == _COLON) | bit_mask(block == _BAR) & ~(spaces + spaces + after_space)
+        )
+        after_space = spaces >> np.uint64(63)
         if end - start < 64:
             found &= (np.uint64(1) << np.uint64(end - start)) - np.uint64(1)
         after = marks + 8 * count_ones(found)
         while marks < after:
-            for i in range(10):  # some are spare, which costs less than a branch for each
+            for i in range(16):  # some are spare, which costs less than a branch for each
                 poke(np.int64, marks + 8 * i, start + trailing_zeros(found))
                 found &= found - np.uint64(1)
-            marks += 80
+            marks += 128
         start, marks = start + 64, after
     poke(np.int64, marks, end)
     return marks
 
 
 @helper
-def _namespace(table: Namespaces, start: Address, end: Address, base: Address) -> tuple[Word, int]:
-    """The seed and the column of a namespace. One with no name is `_`."""
+def _entry_of(table: Namespaces, seed: Word) -> Address:
+    """The namespace's entry, or the empty one where it belongs."""
+    slot, mask = seed, np.uint64(len(table.entries) - 1)
+    while True:
+        entry = address_of(table.entries) + _ENTRY * signed(slot & mask)
+        if peek(np.uint64, entry) == seed or peek(np.int64, entry + _COLUMN) == 0:
+            return signed(entry)
+        slot += np.uint64(1)
+
+
+@helper
+def _namespace(table: Namespaces, start: Address, end: Address) -> tuple[Word, Address]:
+    """The seed and the entry of a namespace. One with no name is `_`."""
     if start < end:
         seed = hash_text(NAME_SEED, start, end - start, _NO_LIMIT, False)
     else:
         seed = fold(start_hash(NAME_SEED, 1) ^ _DEFAULT_NAME)
-    mask = np.uint64(len(table.seeds) - 1)
-    slot = seed & mask
-    while table.seeds[slot] != seed:
-        if table.columns[slot] == 0:
-            met = table.spans[0, 0] + 1
-            if met < len(table.spans):
-                table.seeds[slot], table.columns[slot] = seed, UNKNOWN
-                table.spans[0, 0], table.spans[met, 0], table.spans[met, 1] = met, start - base, end - base
-            return seed, UNKNOWN
-        slot = slot + np.uint64(1) & mask
-    return seed, signed(table.columns[slot])
+    entry = _entry_of(table, seed)
+    if peek(np.int64, entry + _COLUMN) == 0 and table.unknown[0, 0] + 1 < len(table.unknown):
+        met = table.unknown[0, 0] = table.unknown[0, 0] + 1
+        table.unknown[met, 0], table.unknown[met, 1] = start, end
+        poke(np.uint64, entry, seed)
+        poke(np.int64, entry + _COLUMN, UNKNOWN)
+    return seed, entry
 
 
 @kernel
-def tokenize(text: Bytes, heads: Heads, dialect: int, table: Namespaces, marks: Ints, out: Features) -> bool:
-    """Fill `out` with the features of each line. Returns whether a column came twice, so that keys may repeat.
+def enter_namespaces(seeds: Keys, table: Namespaces, addresses: Ints) -> None:
+    """Add the spec's columns, and note the address of each one's entry."""
+    for column in range(1, len(seeds)):
+        addresses[column] = _entry_of(table, seeds[column])
+        poke(np.uint64, addresses[column], seeds[column])
+        poke(np.int64, addresses[column] + _COLUMN, column)
 
-    `marks` needs a place for each byte of the longest line and 16 more, and `out` one for every 2 bytes.
+
+@apart
+def _valued(
+    start: Address, mark: Address, seed: Word, position: int, dialect: int
+) -> tuple[Word, float, Address, int]:
+    """The key and value of a word whose `mark` is at a colon, the mark at its end, and any fault."""
+    colon = end = peek(np.int64, mark)
+    while _byte(end) == _COLON:
+        mark += 8
+        end = peek(np.int64, mark)
+    value = parse_decimal(colon + 1, end, POINT)
+    if value != value:  # in VW, name:text is a category
+        fault = NOT_FINITE if is_not_finite(colon + 1, end) else 0 if dialect == VW else BAD_FEATURE
+        return token_key(seed, start, end, _NO_LIMIT), 1.0, mark, fault
+    return (
+        token_key(seed, start, colon, _NO_LIMIT) if start < colon else signed_key(seed, position),
+        value,
+        mark,
+        0,
+    )
+
+
+@helper
+def _append(out: Features, at: Word, key: Word, value: float, column: int) -> Word:
+    out.keys[at], out.values[at], out.columns[at] = key, value, column
+    return at + np.uint64(1)
+
+
+@kernel
+def tokenize(
+    text: Bytes, heads: Heads, dialect: int, table: Namespaces, marks: Ints, out: Features, firsts: Keys
+) -> bool:
+    """Fill `out` with each line's features. Returns whether a line had two in one column, so that keys may repeat.
+
+    `marks` needs a place for each byte of the longest line and 32 more. `out` needs one for every 2 bytes,
+    and for each line one for each category and 2 more. `firsts` gets a row of keys for each sliced column.
     """
-    base, count, ordered = address_of(text), np.uint64(0), True
+    base, count, several = address_of(text), np.uint64(0), False
     for line in range(len(heads.status)):
-        start, stop = base + heads.spans[line, 2], base + heads.spans[line, 3]
-        mark = address_of(marks)
-        last = _mark_breaks(start, stop, mark)
-        out.keys[count], out.values[count], out.columns[count] = INTERCEPT_KEY, 1, 0
-        count += np.uint64(1)
-        seed, column, scale = np.uint64(0), UNKNOWN, 1.0
-        previous = unnamed = status = 0
+        start, mark, row_start = base + heads.spans[line, 2], address_of(marks), signed(count)
+        last = _mark_breaks(start, base + heads.spans[line, 3], mark)
+        count = _append(out, count, INTERCEPT_KEY, 1.0, 0)
+        seed, entry, column, scale, unnamed = np.uint64(0), 0, UNKNOWN, 1.0, 0
         if dialect == LIBSVM:
-            seed, column = _namespace(table, start, start, base)
+            seed, entry = _namespace(table, start, start)
+            column = peek(np.int64, entry + _COLUMN)
         while mark <= last:
             end = peek(np.int64, mark)
-            value, key = scale, np.uint64(0)
-            if dialect == LIBFFM and _byte(end) == _COLON and mark < last:
-                seed, column = _namespace(table, start, end, base)
+            if (_byte(start) == _BAR and dialect == VW) or (dialect == LIBFFM and _byte(end) == _COLON):
+                seed, entry = _namespace(table, start + (dialect == VW), end)
+                column, scale, unnamed = peek(np.int64, entry + _COLUMN), 1.0, 0
+                if dialect == VW and _byte(end) == _COLON:
+                    _, scale, mark, fault = _valued(start, mark, seed, 0, LIBSVM)
+                    heads.status[line] = BAD_SCALE if fault or abs(scale) > MAX_VALUE else heads.status[line]
+                    end = peek(np.int64, mark)
+                if mark == last or _byte(end) == _BAR or _byte(end + 1) == _BAR:  # it is empty
+                    start, mark = end + (_byte(end) != _BAR), mark + 8
+                    continue
                 start, mark = end + 1, mark + 8
                 end = peek(np.int64, mark)
-            name_end = end
+            key, value = np.uint64(0), 0.0
             if _byte(end) == _COLON:
-                while _byte(end) == _COLON:
-                    mark += 8
-                    end = peek(np.int64, mark)
-                number = parse_decimal(name_end + 1, end, POINT)
-                if number == number:
-                    value *= number
-                    status = ABSURD if abs(value) > MAX_VALUE and column > 0 else status
-                elif is_not_finite(name_end + 1, end):
-                    status = NOT_FINITE if column > 0 else status
-                else:  # in VW, name:text is a category
-                    name_end, status = end, status if dialect == VW else BAD_FEATURE
-            elif dialect != VW and start < end:
-                status = BAD_FEATURE
-            if start < end:
-                if start < name_end:
-                    key = token_key(seed, start, name_end, _NO_LIMIT)
+                key, value, mark, fault = _valued(start, mark, seed, unnamed, dialect)
+                value, unnamed, end = value * scale, unnamed + (start == end), peek(np.int64, mark)
+                if column > 0 and (fault or abs(value) > MAX_VALUE):
+                    heads.status[line] = fault if fault else ABSURD
+            elif start < end:
+                key, value = token_key(seed, start, end, _NO_LIMIT), scale
+                if dialect != VW:
+                    heads.status[line] = BAD_FEATURE
+            if column > 0 and value != 0:
+                if peek(np.int64, entry + _FIRST) > row_start:
+                    several = True
                 else:
-                    key, unnamed = signed_key(seed, unnamed), unnamed + 1
-                out.keys[count], out.values[count], out.columns[count] = key, value, column
-                if column > 0:
-                    ordered &= column > previous
-                    count, previous = count + np.uint64(value != 0), column
-            if _byte(end) == _BAR and dialect == VW:
-                start, mark = end + 1, mark + 8
-                end, scale, unnamed = peek(np.int64, mark), 1.0, 0
-                seed, column = _namespace(table, start, end, base)
-                if _byte(end) == _COLON:
-                    start, mark = end + 1, mark + 8
-                    end = peek(np.int64, mark)
-                    scale = parse_decimal(start, end, POINT)
-                    status = status if abs(scale) <= MAX_VALUE and _byte(end) != _COLON else BAD_SCALE
-                if _byte(end) == _BAR:  # an empty namespace: meet this bar again
-                    start = end
-                    continue
-            start, mark = end + 1, mark + 8
-        heads.status[line], out.offsets[line + 1] = status, count
-    return not ordered
-
-
-@kernel
-def survey(features: Features, slots: Ints, last_row: Ints, present: Ints, firsts: Keys) -> None:
-    """Count the rows that have each column, and note each row's first key in column c at `firsts[slots[c]]`."""
-    for row in range(len(features.offsets) - 1):
-        for i in range(features.offsets[row + 1] - 1, features.offsets[row], -1):
-            at = np.uint64(i)
-            column = features.columns[at]
-            present[column] += last_row[column] != row
-            last_row[column] = row
-            firsts[np.uint64(row), np.uint64(slots[column])] = features.keys[at]
-
-
-@kernel
-def fill_missing(features: Features, seeds: Keys, wanted: Ints, last_row: Ints, out: Features) -> None:
-    """Copy rows, giving each `wanted` column that a row lacks its feature for "missing"."""
-    end = np.uint64(0)
-    for row in range(len(out.offsets) - 1):
-        for at in range(np.uint64(features.offsets[row]), np.uint64(features.offsets[row + 1])):
-            out.keys[end], out.values[end], out.columns[end] = (
-                features.keys[at],
-                features.values[at],
-                features.columns[at],
-            )
-            last_row[features.columns[at]] = row
-            end += np.uint64(1)
-        for column in wanted:
-            out.keys[end], out.values[end], out.columns[end] = missing_key(seeds[column]), 1, column
-            end += np.uint64(last_row[column] != row)
-        out.offsets[row + 1] = end
-
-
-@kernel
-def enter_namespaces(seeds: Keys, table: Namespaces) -> None:
-    mask = np.uint64(len(table.seeds) - 1)
-    for column in range(1, len(seeds)):
-        slot = seeds[column] & mask
-        while table.columns[slot]:
-            slot = slot + np.uint64(1) & mask
-        table.seeds[slot], table.columns[slot] = seeds[column], column
+                    poke(np.int64, entry + _FIRST, count)
+                    poke(np.int64, entry + _PRESENT, peek(np.int64, entry + _PRESENT) + 1)
+                count = _append(out, count, key, value, column)
+            start, mark = end + (_byte(end) != _BAR), mark + 8
+        for slot, entry in enumerate(table.sliced):
+            first = peek(np.int64, entry + _FIRST)
+            firsts[slot, line] = out.keys[first] if first > row_start else missing_key(peek(np.uint64, entry))
+        for entry in table.categories:
+            _append(out, count, missing_key(peek(np.uint64, entry)), 1.0, peek(np.int64, entry + _COLUMN))
+            count += np.uint64(peek(np.int64, entry + _FIRST) <= row_start)
+        out.offsets[line + 1] = count
+    return several
