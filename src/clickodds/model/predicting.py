@@ -16,8 +16,10 @@ from clickodds.features.records import Record
 from clickodds.learning import Learner
 from clickodds.logs import open_writer
 from clickodds.model import passes
+from clickodds.model.comparing import compare
 from clickodds.model.passes import Reading, Watcher
 from clickodds.model.result import Result
+from clickodds.pipeline.journal import Journal
 from clickodds.pipeline.output import aligned, scored_rows
 from clickodds.scoring import FrozenWeights, RecordScorer, Scorer
 from clickodds.spec import CONTROL, Spec
@@ -31,6 +33,10 @@ class Predicting(ABC):
     @property
     @abstractmethod
     def spec(self) -> Spec: ...
+
+    @property
+    @abstractmethod
+    def journal(self) -> Journal: ...
 
     @abstractmethod
     def _weights(self) -> Learner | FrozenWeights: ...
@@ -85,28 +91,15 @@ class Predicting(ABC):
                 count += rows
         return count
 
-    def evaluate(
-        self, data: Any, *, raw: bool = False, watcher: Watcher | None = None, **reading: Any
-    ) -> Result:
-        """The metrics of each variant on labelled rows, learning nothing."""
-        scorers = {name: self.scorer(name, raw) for name in self.spec.models}
-        tally = passes.evaluate(self.spec, scorers, data, Reading(**reading), watcher or Watcher())
-        return Result(self.spec, tally, self._weights(), progressive=False)
+    def evaluate(self, data: Any, **options: Any) -> Result:
+        """The metrics of each variant on labelled rows, learning nothing. The options are those of `compare`."""
+        return compare({CONTROL: self}, data, **{"slices": self.spec.slices, **options})
 
     def export_cost(
-        self,
-        export: "Predicting",
-        data: Any,
-        *,
-        variant: str | None = None,
-        raw: bool = False,
-        watcher: Watcher | None = None,
-        **reading: Any,
+        self, export: "Predicting", data: Any, *, variant: str | None = None, **options: Any
     ) -> Result:
         """What exporting cost: the metrics of this model, as the control, beside those of its `export`."""
-        scorers = {CONTROL: self.scorer(variant, raw), "export": export.scorer(raw=raw)}
-        tally = passes.evaluate(self.spec, scorers, data, Reading(**reading), watcher or Watcher())
-        return Result(self.spec, tally, progressive=False)
+        return compare({CONTROL: self, "export": export}, data, variants={CONTROL: variant}, **options)
 
     def nonzero(self, variant: str | None = None) -> int:
         """How many weights are not zero."""

@@ -1,0 +1,59 @@
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Option, Typer
+
+from clickodds.cli.commands.evaluate import RowSettings
+from clickodds.cli.options import Data, Delimiter, Encoding, Format, Header, Json, ModelPath, Threads, reading
+from clickodds.cli.terminal import show, show_json, show_table
+
+
+def calibrate(
+    model: ModelPath,
+    data: Data,
+    out: Annotated[Path, Option(metavar="FILE", help="Where to write the calibrated model.")],
+    method: Annotated[
+        Literal["auto", "power", "isotonic"] | None,
+        Option(help="By default the spec's. Only auto declines a correction that does not clearly help."),
+    ] = None,
+    by: Annotated[str | None, Option(metavar="COL", help="Correct each value of this column.")] = None,
+    settings: RowSettings = None,
+    format: Format = None,
+    delimiter: Delimiter = None,
+    encoding: Encoding = None,
+    header: Header = None,
+    threads: Threads = None,
+    json: Json = False,
+) -> None:
+    """Fit a model's calibrator again, on labelled rows that it has not learned."""
+    import msgspec
+
+    from clickodds.cli.progress import display
+    from clickodds.model import load, recalibrate
+
+    with display() as watcher:
+        calibrated = recalibrate(
+            load(model),
+            data,
+            method=method,
+            by=by,
+            settings=settings or (),
+            watcher=watcher,
+            **reading(format, delimiter, encoding, header, threads),
+        )
+    calibrated.save(out)
+    fit = calibrated.calibration
+    assert fit and fit.before and fit.after
+    if json:
+        show_json(msgspec.to_builtins(fit) | {"out": str(out)})
+        return
+    sides = (("raw", fit.before), (str(fit.method), fit.after))
+    show_table(
+        [f"on the last {fit.later_rows:,} rows", "log loss", "calibration"],
+        [[name, f"{side.logloss:.5f}", f"{side.calibration:.3f}"] for name, side in sides],
+    )
+    show(f"\n{fit.reason} {out} gives {'calibrated' if fit.applied else 'raw'} scores.")
+
+
+def register(app: Typer) -> None:
+    app.command()(calibrate)

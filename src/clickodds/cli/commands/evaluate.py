@@ -1,0 +1,121 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option, Typer
+
+from clickodds.cli.options import (
+    Delimiter,
+    Encoding,
+    Format,
+    Header,
+    Json,
+    Label,
+    Raw,
+    Threads,
+    reading,
+)
+from clickodds.cli.terminal import figure, show, show_json, show_table
+
+if TYPE_CHECKING:
+    from clickodds.evaluation import Summary
+
+Slices = Annotated[
+    list[str] | None, Option("--slice", metavar="COL", help="Slice by this column, not by the specs' slices.")
+]
+RowSettings = Annotated[
+    list[str] | None,
+    Option(
+        "--set", metavar="KEY=VALUE", help="How to read these rows, such as weight=w or negatives_kept=1."
+    ),
+]
+
+_MOST_SLICES = 20  # that are printed
+
+
+def evaluate(
+    paths: Annotated[
+        list[str], Argument(metavar="MODEL... DATA...", help="Runs or model files, and then labelled rows.")
+    ],
+    score: Annotated[
+        list[str] | None, Option(metavar="COL", help="A column of probabilities from another system.")
+    ] = None,
+    label: Label = None,
+    slices: Slices = None,
+    settings: RowSettings = None,
+    control: Annotated[
+        str | None, Option(metavar="NAME", help="What the others are set against. By default, the first.")
+    ] = None,
+    raw: Raw = False,
+    out: Annotated[
+        Path | None,
+        Option(metavar="PATH", help="A folder for report.html and metrics.json, or a .html file."),
+    ] = None,
+    format: Format = None,
+    delimiter: Delimiter = None,
+    encoding: Encoding = None,
+    header: Header = None,
+    threads: Threads = None,
+    json: Json = False,
+) -> None:
+    """Compare frozen models, and other systems' scores, on the same labelled rows."""
+    import msgspec
+
+    from clickodds.cli.progress import display, show_result
+    from clickodds.model import compare, load
+    from clickodds.model.naming import name_models, split_models
+    from clickodds.training.evaluations import check_folder, save_evaluation
+
+    models, data = split_models(paths, any_models=not score)
+    if out:
+        check_folder(out)
+    with display() as watcher:
+        result = compare(
+            {name: load(path) for name, path in name_models(models).items()},
+            data,
+            scores=score or (),
+            label=label,
+            slices=slices,
+            settings=settings or (),
+            control=control,
+            raw=raw,
+            watcher=watcher,
+            **reading(format, delimiter, encoding, header, threads),
+        )
+    page = save_evaluation(result, out) if out else None
+    summary = result.record.summary
+    if json:
+        changes = {name: outcome.changes for name, outcome in summary.overall.models.items()}
+        show_json(
+            result.to_dict()
+            | {"changes": msgspec.to_builtins(changes), "slices": result.slices().to_pylist()}
+        )
+        return
+    show_result(result)
+    if len(summary.models) > 1:
+        _show_changes(summary)
+    show(f"\nThe report is {page}" if page else "\nFor the report with every slice, add --out report.html")
+
+
+def _show_changes(summary: "Summary") -> None:
+    """Each model overall, and the slices on which it is clearly worse or better."""
+    control, *others = summary.models
+    marked = [
+        (segment, name)
+        for verdict in ("worse", "better")
+        for segment in summary.slices
+        for name in others
+        if segment.verdict(name) == verdict
+    ]
+    rows = []
+    for segment, name in [(summary.overall, name) for name in others] + marked[:_MOST_SLICES]:
+        change = segment.models[name].changes.get("logloss")
+        figures = [figure(getattr(change, part, None), "+.2f") for part in ("percent", "low", "high")]
+        rows.append([name, segment.name, segment.verdict(name), *figures])
+    show(f"\nLog loss against {control}, in percent, with 95% intervals:")
+    show_table(["model", "rows", "verdict", "change", "from", "to"], rows, left=3)
+    if len(marked) > _MOST_SLICES:
+        show(f"and {len(marked) - _MOST_SLICES:,} more")
+
+
+def register(app: Typer) -> None:
+    app.command()(evaluate)
