@@ -13,17 +13,33 @@ from clickodds.compiled import Flags, Floats, Keys
 from clickodds.features import cells
 from clickodds.features.columns import Column
 from clickodds.features.spelling import show
-from clickodds.features.times import time_formats
+from clickodds.features.times import CLOCKS, EXCEL, UNITS, time_formats
 from clickodds.spec import Kind
 
-Guess: TypeAlias = Kind | Literal["row id", "query id", "nested"]
+Guess: TypeAlias = Kind | Literal["row id", "query id", "nested", "formatted number"]
 
 _FEW = 32  # distinct whole numbers are best kept apart, even if they are counts
 _QUOTED = 300  # values that are looked at as text
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uid|uuid|guid|code|zip|hash|key|ip)s?$|^id[\W_])|[a-z]I[dD]$")
-_TIME_NAME = re.compile(r"(?i)time|date|hour|day|stamp|epoch|when|(^|[\W_])(ts|dt|at)$")
+_YEAR = 365 * 86_400
+
+# What a name says, once it is in snake case.
+_ID_NAME = re.compile(
+    r"(^|_)(id|uid|uuid|guid|code|zip|zipcode|postcode|postal|hash|key|ip|sku|version)s?$|^id_"
+)
+_ROW_ID_NAME = re.compile(r"^((row|event|impression|imp|log|record|transaction)_?)?(id|uuid|guid)$")
+_THING_NAME = re.compile(
+    r"(^|_)(ad|adgroup|advertiser|app|brand|campaign|category|city|creative|customer|device|domain|item"
+    r"|keyword|placement|product|publisher|query|region|seller|session|site|slot|user)(id)?$"
+)
 _COUNT_NAME = re.compile(
-    r"(?i)(^|[\W_])(n|num|count|cnt|total|views|clicks|price|bid|amount|length|size|seconds)($|[\W_])"
+    r"(^|_)(n|num|count|cnt|total|sum|per|views|clicks|impressions|price|bid|budget|cost|spend|revenue"
+    r"|amount|length|size|bytes|duration|seconds)($|_)"
+)
+_TIME_NAME = re.compile(r"time|date|hour|day|stamp|epoch|when|created|updated|(^|_)(ts|dt|at|on)$")
+
+_PLAIN_NUMBER = r"^[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?$"
+_FORMATTED_NUMBER = (  # $1,234.50  (3.5)  3.5-  −2  12%  1 234,5  4.5 kg
+    r"^[-+−(]?([$€£¥₹] ?)?[-−]?(\d+|\d{1,3}([,.'\s]\d{3})+)([.,]\d+)?(\s?[%$€£¥₹]|\s[^\W\d]{1,4})?[-)]?$"
 )
 
 
@@ -33,38 +49,40 @@ class Profile:
     def __init__(self, parts: Sequence[Column], clicked: Flags) -> None:
         """`clicked` is the label of each row of `parts`."""
         self.name, self._parts, self._clicked = parts[0].name, parts, clicked
+        self._snake_name = re.sub(r"\W+|(?<=[a-z])(?=[A-Z])", "_", self.name).lower()
 
     def guess(self) -> Guess:
         forms = [part.array.type for part in self._parts]
         if any(pa.types.is_nested(form) for form in forms):
-            return "nested" if any(pa.types.is_struct(form) for form in forms) else "list"
+            return "nested" if any(map(_holds_records, forms)) or self._holds_vectors else "list"
         if not self.texts:
             return "category"
-        if self.time_formats and (_TIME_NAME.search(self.name) or not self._numeric or self._rising):
+        if self._is_time():
             return "time"
-        if self._numeric and not self._whole:
-            return "number"
-        if self._share(r"^\[.*\]$|\|") > 0.2:
-            return "list"
+        if not self._named(_ID_NAME):
+            if self._is_formatted_number():
+                return "formatted number"
+            if self._numeric and not self._whole:
+                return "number"
+        if self._share(r"^\[.*\]$|\|") > 0.2 or (
+            self._share(r"^\S+[,;]\S+$") > 0.3 and self._distinct > _FEW
+        ):
+            return "nested" if self._holds_vectors else "list"
         if self._share(r"\S\s+\S") > 0.5 and self._distinct > 100:
             return "words"
-        named_id = bool(_ID_NAME.search(self.name))
-        amount = (
-            self._numeric
-            and not named_id
-            and not self._share(r"^0\d")
-            and np.median(np.abs(self._known)) < 1e9
-        )
-        if self._runs * 0.999 <= self._distinct >= max(20 if named_id else 100, len(self._keys) / 100):
-            # No value comes back once it has passed, so nothing learned about one would be used.
-            if amount and not self._rising and self._distinct > 0.9 * len(self._keys):
-                return "number"
-            return "query id" if self._distinct < 0.9 * len(self._keys) and self.coverage == 1 else "row id"
-        return "number" if amount and self._distinct > _FEW and self._is_count() else "category"
+        if self._is_count():
+            return "number"
+        if not self._never_returns():
+            return "category"
+        return "query id" if self._distinct < 0.9 * len(self._keys) and self.coverage == 1 else "row id"
 
     @cached_property
     def time_formats(self) -> list[str]:
         return time_formats(self.texts)
+
+    def oddest(self) -> str:
+        """A value to quote to show why the column is not plain numbers."""
+        return max(self.texts, key=lambda text: len(re.sub(r"\d", "", text)))
 
     @property
     def coverage(self) -> float:
@@ -72,20 +90,60 @@ class Profile:
 
     @cached_property
     def present(self) -> Flags:
+        if any(pa.types.is_nested(part.array.type) for part in self._parts):
+            return np.concatenate([part.array.is_valid().to_numpy(False) for part in self._parts])
         return np.not_equal(self._all_keys, self._parts[0].missing_key)
+
+    def _named(self, pattern: re.Pattern[str]) -> bool:
+        return bool(pattern.search(self._snake_name))
+
+    def _is_time(self) -> bool:
+        """Plain numbers that could be times need more: a telling name, an order, or a narrow span of epochs."""
+        if self.time_formats and self.time_formats[0] in CLOCKS:  # or durations, which keep to a few hours
+            return self._distinct > _FEW and len({text.partition(":")[0] for text in self.texts}) > 6
+        if not self.time_formats or not self._numeric:
+            return bool(self.time_formats)
+        if self._named(_ID_NAME) or self._named(_THING_NAME) or self._named(_COUNT_NAME):
+            return False
+        if self._named(_TIME_NAME) or self.time_formats == [EXCEL]:
+            return self._named(_TIME_NAME)
+        unit = UNITS.get(self.time_formats[0])
+        return self._rising or bool(unit and self._distinct > _FEW and np.ptp(self._known) < unit * _YEAR)
+
+    def _is_formatted_number(self) -> bool:
+        """As categories, these would each be a feature of its own, and 1.234 in German is not near 1."""
+        if self._distinct <= _FEW or self._share(_FORMATTED_NUMBER) < 0.95:
+            return False
+        grouped = self._parts[0].decimal_comma and self._share(r"^(0|-?[1-9]\d{0,2}(\.\d{3})*)$") == 1
+        return not self._numeric or (grouped and 0 < self._share(r"\.") < 1)
+
+    @property
+    def _holds_vectors(self) -> bool:
+        return self._share(r"^\[\s*-?\d+\.\d{3}") > 0.5
+
+    def _never_returns(self) -> bool:
+        """Whether no value comes back once it has passed, so that nothing learned about one would be used."""
+        fewest = max(20 if self._named(_ID_NAME) else 100, len(self._keys) / 100)
+        leeway = 0.95 if self._named(_ROW_ID_NAME) else 0.999  # logs repeat a row now and then
+        return self._distinct >= max(fewest, leeway * self._runs)
 
     def _is_count(self) -> bool:
         """Nearby counts act alike and are about as common as each other. Nearby ids need be neither."""
-        if self._lift_of_exact_values() > 3:
+        if not self._numeric or self._distinct <= _FEW or self._named(_ID_NAME) or self._share(r"^0\d"):
             return False
-        values, counts = np.unique(self._known, return_counts=True)
-        if _COUNT_NAME.search(self.name) or counts.max() < 5:
+        if self._named(_COUNT_NAME):
             return True
+        low, lower, middle, upper, high = np.quantile(self._known, [0.05, 0.25, 0.5, 0.75, 0.95])
+        if self._named(_THING_NAME) or self._rising or abs(middle) >= 1e9 or self._lift_of_exact_values() > 3:
+            return False
+        skewed = bool(high - middle > 1.5 * (middle - low))
+        values, counts = np.unique(self._known, return_counts=True)
+        if counts.max() < 5:  # ids that are drawn at random lie evenly: half of them in half of the range
+            return skewed or bool(upper - lower < 0.48 * (high - low))
         common = np.argsort(-counts, kind="stable")[:20]
         frequency = dict(zip(values.tolist(), counts.tolist(), strict=True))
         beside = [max(frequency.get(values[i] + step, 0) for step in (-1, 1)) / counts[i] for i in common]
-        low, middle, high = np.quantile(self._known, [0.05, 0.5, 0.95])
-        return bool(np.median(beside) > 0.4 and high - middle > 1.5 * (middle - low))
+        return skewed and bool(np.median(beside) > 0.4)
 
     def _lift_of_exact_values(self) -> float:
         """In standard deviations: how much more rows of one value click alike than rows of one bucket."""
@@ -101,7 +159,7 @@ class Profile:
         return float(over_pairs(clicked - rate) / np.sqrt(2 * abs(over_pairs(rate * (1 - rate))) + 1e-9))
 
     def _share(self, pattern: str) -> float:
-        return sum(bool(re.search(pattern, text)) for text in self.texts) / len(self.texts)
+        return sum(bool(re.search(pattern, text)) for text in self.texts) / max(len(self.texts), 1)
 
     @cached_property
     def _all_keys(self) -> Keys:
@@ -130,9 +188,10 @@ class Profile:
     @cached_property
     def _numeric(self) -> bool:
         """A few unreadable cells are bad rows, not a reason to make a feature of every number."""
-        if not self._share(r"^[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?$") > 0.05:
+        if self._share(_PLAIN_NUMBER) <= 0.05:
             return False
-        unreadable = np.count_nonzero(np.isinf(self._numbers))
+        unreadable = float(np.count_nonzero(np.isinf(self._numbers) & self.present))
+        unreadable -= self._share(r"(?i)^[-+]?inf(inity)?$") * len(self._keys)
         return bool(len(self._known) and unreadable <= (0.01 if self._whole else 0.1) * len(self._known))
 
     @cached_property
@@ -153,6 +212,12 @@ class Profile:
             own, rows = rows[rows < len(part.array)], rows[rows >= len(part.array)] - len(part.array)
             texts += [show(cell).strip() for cell in part.objects(own)]
         return texts
+
+
+def _holds_records(form: pa.DataType) -> bool:
+    if pa.types.is_map(form) or not pa.types.is_nested(form):
+        return False
+    return bool(pa.types.is_struct(form) or pa.types.is_nested(form.value_type))
 
 
 def kind_of_cell(cell: object) -> Kind:

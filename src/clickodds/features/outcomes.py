@@ -77,7 +77,11 @@ def make_rows(spec: Spec, lines: Ints, numbers: dict[str, Floats], faults: Fault
 
 def outcome_of(spec: Spec, label: object, weight: float) -> tuple[float, float]:
     """`make_rows` for one label and weight, in a fraction of a microsecond where they are plain."""
-    if isinstance(label, int) and label in (0, 1) and MIN_WEIGHT <= weight <= MAX_WEIGHT:
+    if (
+        isinstance(label, int | np.integer | np.bool_)
+        and label in (0, 1)
+        and MIN_WEIGHT <= weight <= MAX_WEIGHT
+    ):
         return float(label), weight if label else weight / spec.negatives_kept
     faults, text = Faults(), np.frombuffer(show(label).encode(), np.uint8)
     numbers = {"label": np.empty(1), "weight": np.array([weight], float)}
@@ -85,5 +89,5 @@ def outcome_of(spec: Spec, label: object, weight: float) -> tuple[float, float]:
     parse_numbers(offsets, text, POINT, numbers["label"])
     rows = make_rows(spec, np.zeros(1, np.int64), numbers, faults)
     if faults:
-        raise InputError(f"Cannot learn the label {label!r} at weight {weight!r}: it has {faults[0]}.")
+        raise InputError(f"Cannot learn the label {label!r} at weight {weight!r}: {faults[0]}.")
     return float(rows.label[0]), float(rows.weight[0])

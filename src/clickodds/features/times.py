@@ -1,6 +1,7 @@
 """Times in any stated format to UTC seconds, and seconds to hour and weekday."""
 
 import math
+import re
 from collections.abc import Iterable
 from datetime import UTC, date, datetime
 from functools import lru_cache
@@ -14,6 +15,7 @@ from clickodds.features.hashing import pair
 from clickodds.features.spelling import spell
 
 ISO = "iso"
+EXCEL = "excel"  # days since 30 December 1899, as spreadsheets count them
 UNITS = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}  # counts since 1970
 NOT_A_TIME = "not a time in the spec's format"
 LATEST = 253_402_300_800.0  # the year 10000
@@ -26,41 +28,20 @@ _DIGITS = {
     12: ["%Y%m%d%H%M"],
     14: ["%Y%m%d%H%M%S"],
 }
-_DATES = (
-    *(
-        "%Y/%m/%d",
-        "%Y.%m.%d",
-        "%Y-%m-%d",
-        "%d.%m.%Y",
-        "%d.%m.%y",
-        "%d/%m/%Y",
-        "%m/%d/%Y",
-        "%d/%m/%y",
-        "%m/%d/%y",
-    ),
-    *(
-        "%d-%m-%Y",
-        "%m-%d-%Y",
-        "%d %b %Y",
-        "%d-%b-%Y",
-        "%d-%b-%y",
-        "%d %B %Y",
-        "%b %d, %Y",
-        "%B %d, %Y",
-        "%a, %d %b %Y",
-    ),
-)
-_CLOCKS = (
-    "",
-    " %H:%M",
-    " %H:%M:%S",
-    " %H:%M:%S.%f",
-    " %H:%M:%S %z",
-    " %H:%M:%S %Z",
-    " %I:%M %p",
-    " %I:%M:%S %p",
-)
-_WRITTEN = [day + clock for day in _DATES for clock in _CLOCKS] + ["%d/%b/%Y:%H:%M:%S %z"]
+_EXCEL_1970 = 25_569
+_DATES = [
+    *("%Y/%m/%d", "%Y.%m.%d", "%Y-%m-%d", "%d.%m.%Y", "%d.%m.%y", "%d-%m-%Y", "%m-%d-%Y"),
+    *("%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y"),
+    *("%d %b %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%a, %d %b %Y"),
+]
+CLOCKS = ["%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p"]  # alone, they give only the hour
+_WRITTEN = [
+    *_DATES,
+    *(f"{day} {clock}" for day in _DATES for clock in (*CLOCKS, "%H:%M:%S %z", "%H:%M:%S %Z")),
+    *(f"{day}, {clock}" for day in ("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y") for clock in CLOCKS),
+    *("%d/%b/%Y:%H:%M:%S %z", "%a %b %d %H:%M:%S %Y", "%a %b %d %H:%M:%S %z %Y"),
+]
+_LONG_MONTH = re.compile(r"(?i)\b(jan|feb|mar|apr|jun|jul|aug|sep|oct|nov|dec)[a-z]+")
 
 
 def read_time(cell: Any, time_format: str | None) -> float:
@@ -83,11 +64,15 @@ def _parse(text: str, time_format: str) -> float:
         if time_format in UNITS:
             seconds = float(text) / UNITS[time_format]
             return math.inf if abs(seconds) > LATEST else seconds
+        if time_format == EXCEL:
+            return float(round((float(text.replace(",", ".")) - _EXCEL_1970) * 86_400))
+        if "%b" in time_format:
+            text = _LONG_MONTH.sub(r"\1", text)
         if time_format == ISO:
             moment = datetime.fromisoformat(text.removesuffix(" UTC"))
         else:
             moment = datetime.strptime(text.removesuffix(".0") if text[:-2].isdigit() else text, time_format)
-    except ValueError:
+    except (ValueError, OverflowError):
         return math.inf
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
 
@@ -98,23 +83,22 @@ def time_formats(cells: Iterable[str]) -> list[str]:
     if not texts:
         return []
     typical = sorted(texts, key=len)[len(texts) // 2]
-    if typical.replace(".", "", 1).isdigit():
-        groups = [_DIGITS.get(len(typical), []), list(UNITS)]
+    if re.fullmatch(r"\d+([.,]\d+)?", typical):
+        groups = [_DIGITS.get(len(typical), []), list(UNITS), [EXCEL]]
+    elif re.search(r"\d[-/.:]\d+[-/.:T]|\d:\d\d|\dT\d|\d[- ][A-Za-z]{3}|[A-Za-z]{3} \d", typical):
+        groups = [[ISO], CLOCKS, _WRITTEN]
     else:
-        groups = [[ISO], _WRITTEN] if typical[-1:].isalnum() and sum(map(str.isdigit, typical)) >= 3 else []
+        return []  # trying every format takes a tenth of a second
 
     def reads(text: str, time_format: str) -> bool:
-        return _PLAUSIBLE[0] <= _parse(text, time_format) < _PLAUSIBLE[1]
+        seconds = _parse(text, time_format)
+        return seconds < math.inf if time_format in CLOCKS else _PLAUSIBLE[0] <= seconds < _PLAUSIBLE[1]
 
     for group in groups:
         likely = [form for form in group if any(reads(text, form) for text in (typical, texts[0]))]
         fits = {form: sum(reads(text, form) for text in texts) for form in likely}
         if (best := max(fits.values(), default=0)) >= 0.9 * len(texts):
-            # Formats that differ in name alone, such as %b and %B in May, are one answer.
-            readings = {
-                tuple(_parse(text, form) for text in texts): form for form in fits if fits[form] == best
-            }
-            return list(readings.values())
+            return [form for form in fits if fits[form] == best]
     return []
 
 

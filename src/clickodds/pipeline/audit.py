@@ -15,7 +15,16 @@ _SORTED = 20  # labels that change this many times less often than by chance are
 
 
 class Audit:
-    def __init__(self, spec: Spec, on_reject: Callable[[list[RejectedRow]], None], *, learning: bool) -> None:
+    def __init__(
+        self,
+        spec: Spec,
+        on_reject: Callable[[list[RejectedRow]], None],
+        *,
+        learning: bool,
+        before: Journal | None = None,
+    ) -> None:
+        """`before` is the account of the rows that these continue, as a log's tail is not judged alone."""
+        self._before = (before.rejected, before.rows + before.skipped) if before else (0, 0)
         self._budget, self._on_reject, self._learning = spec.error_budget, on_reject, learning
         self._rejects = Journal()
         self._rows = self._clicks = self._changes = self._usable = 0
@@ -53,32 +62,28 @@ class Audit:
             self._clicks += int(np.count_nonzero(clicked))
             self._changes += int(np.count_nonzero(np.diff(clicked))) + (self._last_label == (not clicked[0]))
             self._last_label = bool(clicked[-1])
-            self._usable += (
-                int(np.count_nonzero(encoded.examples.rows.weight))
-                + len(clicked)
-                - len(encoded.examples.rows)
-            )
+            sampled_out = len(clicked) - len(encoded.examples.rows)
+            self._usable += int(np.count_nonzero(encoded.examples.rows.weight)) + sampled_out
 
     def _judge(self, ended: bool) -> None:
-        shares = (
-            ("rows", self._rejects.rejected, self._rows, _SETTLED_ROWS),
-            ("clicks", self._lost_clicks, self._clicks, _SETTLED_CLICKS),
-        )
-        for what, lost, kept, settled in shares:
-            enough = ended or (
-                lost + kept >= settled and self._rows + self._rejects.rejected >= _SETTLED_ROWS
-            )
-            if enough and lost > self._budget * (lost + kept):
-                raise InputError(
-                    f"{lost:,.0f} of {lost + kept:,.0f} {what} were rejected, which is over the error_budget of "
-                    f"{100 * self._budget:g}%. {self._rejects.commonest_cause()}"
-                )
+        rejected, used = self._before
+        many = self._rows + self._rejects.rejected >= _SETTLED_ROWS
+        self._check_share("rows", rejected + self._rejects.rejected, used + self._rows, ended or many)
+        settled = many and self._lost_clicks + self._clicks >= _SETTLED_CLICKS
+        self._check_share("clicks", self._lost_clicks, self._clicks, settled or (ended and not used))
         by_chance = 2 * self._clicks * (self._rows - self._clicks) / max(self._rows, 1)
         if self._learning and 0 < _SORTED * self._changes < by_chance:
             raise InputError(
                 f"{self._where()}: the rows are sorted by label, which changes {self._changes:,} times where about "
                 f"{by_chance:,.0f} are expected. A model would learn only the last label, and look perfect doing it. "
                 "Put the rows in time order, or shuffle them."
+            )
+
+    def _check_share(self, what: str, lost: float, kept: float, due: bool) -> None:
+        if due and self._rejects.rejected and lost > self._budget * (lost + kept):
+            raise InputError(
+                f"{lost:,.0f} of {lost + kept:,.0f} {what} were rejected, which is over the error_budget of "
+                f"{100 * self._budget:g}%. {self._rejects.commonest_cause()}"
             )
 
     def _where(self) -> str:

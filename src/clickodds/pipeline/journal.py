@@ -38,9 +38,8 @@ class Cause(msgspec.Struct):
 class Journal(msgspec.Struct):
     sources: dict[str, Progress] = {}  # by fingerprint
     numbered: int = 0  # rows that have been given a number for sampling
-    open_query: tuple[int, bool] | None = (
-        None  # when sampling: the last query's key, and whether it has a click
-    )
+    # When sampling: the last query's key, and whether it has a click.
+    open_query: tuple[int, bool] | None = None
     rows: int = 0  # learned, or evaluated
     skipped: int = 0  # sampled out, or without label or weight
     repeated: int = 0  # learned again, and so left out of the metrics
@@ -60,7 +59,7 @@ class Journal(msgspec.Struct):
     def commonest_cause(self) -> str:
         cause, seen = max(self.causes.items(), key=lambda entry: entry[1].count)
         return (
-            f"The commonest cause ({seen.count:,} rows) is {cause}. "
+            f"The commonest cause ({seen.count:,} of them) is {cause}. "
             f"The first is at {seen.first.place}: {seen.first.text[:200]!r}"
         )
 

@@ -1,11 +1,9 @@
 """From a spec with guesses and "auto" left in it to one with none, by looking at the first rows."""
 
 import random
-import re
 from collections.abc import Callable
-from itertools import islice
+from itertools import pairwise
 
-import numpy as np
 from msgspec.structs import replace
 
 from clickodds.errors import InputError, SpecError, suggest
@@ -13,23 +11,19 @@ from clickodds.features.encoder import require_label
 from clickodds.features.inference import Profile, kind_of_cell
 from clickodds.features.records import Record
 from clickodds.features.texts import TAG
-from clickodds.features.times import ISO
+from clickodds.features.times import CLOCKS, ISO, read_time
 from clickodds.pipeline.rates import choose_rates, with_fixed_rates
 from clickodds.pipeline.reading import Reader
 from clickodds.pipeline.sample import SAMPLE_ROWS, Sample
+from clickodds.pipeline.slices import SLICE_ROWS, choose_slices
 from clickodds.spec import Kind, Layout, Spec, Variant, find_column, literal_glob, read_spec, select_columns
 
 Note = Callable[[str], None]
 
-_SLICE_ROWS = 2_000  # are enough to choose slices from
-_SLICES, _SLICE_VALUES = 3, 60
-_TELLING = re.compile(
-    r"(?i)country|region|device|platform|topic|categor|position|pos$|advertiser|publisher|type"
-)
 _LEFT_OUT = {
     "row id": "its values do not come back, so it would only fill the table",
     "query id": "it is the same for a few adjacent rows and never comes back, like a query's id",
-    "nested": "it holds nested records",
+    "nested": "it holds nested records or vectors, which need a column for each part",
 }
 
 
@@ -39,7 +33,7 @@ def resolve(spec: Spec, reader: Reader, note: Note) -> Spec:
         return spec
     sample = Sample(
         reader,
-        SAMPLE_ROWS if spec.infers or spec.automatic or _unformatted(spec) else _SLICE_ROWS,
+        SAMPLE_ROWS if spec.infers or spec.automatic or _unformatted(spec) else SLICE_ROWS,
         spec.label,
     )
     if sample.tables:
@@ -47,12 +41,11 @@ def resolve(spec: Spec, reader: Reader, note: Note) -> Spec:
         spec = _read_header(spec, sample)
         spec = _infer_columns(spec, sample, note) if spec.infers else spec
         spec = _infer_time_formats(spec, sample)
-    elif spec.infers:
-        inferred: dict[str, Kind] = {name: "list" for name in sample.namespaces() if not spec.ignores(name)}
-        spec = replace(spec, features=inferred | spec.features)
-    spec = _settle_columns(spec) if sample.tables or spec.features else replace(spec, crosses=(), infer=False)
+    elif sample.source:
+        spec = _read_namespaces(spec, sample, note)
+    spec = settle_columns(spec) if sample.tables or spec.features else replace(spec, crosses=(), infer=False)
     if spec.slices is None:
-        spec = replace(spec, slices=_choose_slices(spec, sample))
+        spec = replace(spec, slices=choose_slices(spec, sample))
     return read_spec(choose_rates(spec, sample, note))
 
 
@@ -62,10 +55,10 @@ def resolve_from_row(spec: Spec, row: Record) -> Spec:
         taken = [*spec.roles.values(), *spec.features]
         names = [name for name in row if not find_column(name, taken) and not spec.ignores(name)]
         spec = replace(spec, features={name: kind_of_cell(row[name]) for name in names} | spec.features)
-    return read_spec(with_fixed_rates(replace(_settle_columns(spec), slices=spec.slices or ())))
+    return read_spec(with_fixed_rates(replace(settle_columns(spec), slices=spec.slices or ())))
 
 
-def _settle_columns(spec: Spec) -> Spec:
+def settle_columns(spec: Spec) -> Spec:
     """The spec once its columns are known: with no more guessing, and with its bags drawn."""
     spec = replace(spec, infer=None if spec.features else False)
     if not (bags := spec.trials.bagging) or spec.variants:
@@ -86,17 +79,40 @@ def _read_header(spec: Spec, sample: Sample) -> Spec:
             column in spec.roles.values() or not first.open_ended or sample.whole
         ):
             raise InputError(f"{name}: There is no column {column!r}.{suggest(column, header)}")
-    for pattern in spec.ignore:
-        select_columns(pattern, header, "ignore")
+    label = find_column(spec.label or "", header)
+    for column in spec.features:
+        if find_column(column, header) == label:
+            raise SpecError(f"The feature {column!r} is the label: the model would only read the answer.")
+    spec = _spell_ignored(spec, header)
     if not spec.columns and header == [f"c{place + 1}" for place in range(len(header))]:
         spec = replace(spec, columns=tuple(header))
     return spec
+
+
+def _spell_ignored(spec: Spec, columns: list[str]) -> Spec:
+    """Check that each ignored name means something, and give it the case that the log has."""
+    for pattern in spec.ignore:
+        select_columns(pattern, columns, "ignore")
+    return replace(spec, ignore=tuple(find_column(pattern, columns) or pattern for pattern in spec.ignore))
+
+
+def _read_namespaces(spec: Spec, sample: Sample, note: Note) -> Spec:
+    for role in ("weight", "impressions", "base", "time"):
+        if role in spec.roles:
+            note(f"{role} = {spec.roles[role]!r} is not used: lines of this format have no such column.")
+    if not spec.infers:
+        return spec
+    if (names := sample.namespaces()) and sample.whole:  # in a longer log, one may first come later
+        spec = _spell_ignored(spec, names)
+    inferred: dict[str, Kind] = {name: "list" for name in names if not spec.ignores(name)}
+    return replace(spec, features=inferred | spec.features)
 
 
 def _infer_columns(spec: Spec, sample: Sample, note: Note) -> Spec:
     given = {find_column(name, sample.header) or name: name for name in spec.features}
     roles = {find_column(name, sample.header): role for role, name in spec.roles.items()}
     features: dict[str, Kind] = {}
+    times: dict[str, tuple[bool, int]] = {}
     for name in sample.header:
         if name in given:
             features[given[name]] = spec.features[given[name]]
@@ -107,6 +123,11 @@ def _infer_columns(spec: Spec, sample: Sample, note: Note) -> Spec:
         elif name not in roles:
             profile = sample.profile(name)
             guess = profile.guess()
+            if guess == "formatted number":
+                raise InputError(
+                    f"{sample.source}: The numbers in {name!r} are formatted, as in {profile.oddest()!r}. Save them "
+                    f"as plain numbers such as -1234.5, or say --set 'features.{name}=category' (or none)."
+                )
             if guess == "row id" or guess == "query id" or guess == "nested":
                 note(f"{name!r} is left out: {_LEFT_OUT[guess]}.")
                 as_query = guess == "query id" and not spec.query
@@ -117,9 +138,17 @@ def _infer_columns(spec: Spec, sample: Sample, note: Note) -> Spec:
                 )
                 continue
             features[name] = guess
-            if guess == "time" and not spec.time and profile.coverage > 0.99:
-                spec = replace(spec, time=name)
-    return replace(spec, features=features | spec.features)
+            if guess == "time" and profile.coverage > 0.99 and profile.time_formats[0] not in CLOCKS:
+                times[name] = _merit_as_time(profile)
+    time = spec.time or max(times, key=times.__getitem__, default=None)
+    return replace(spec, features=features | spec.features, time=time)
+
+
+def _merit_as_time(profile: Profile) -> tuple[bool, int]:
+    """Of several columns of times, the log's own is the one that it is in the order of, and then the finest."""
+    seconds = [read_time(text, profile.time_formats[0]) for text in profile.texts]
+    steps_back = sum(later < earlier for earlier, later in pairwise(seconds))
+    return steps_back < len(seconds) / 10, len(set(seconds))
 
 
 def _unformatted(spec: Spec) -> list[str]:
@@ -146,40 +175,5 @@ def _only_format(profile: Profile, key: str) -> str:
     doubt = f"could be {' or '.join(map(repr, formats))}" if formats else "are in no format that is known"
     raise SpecError(
         f"The times in {profile.name!r}, such as {profile.texts[0]!r}, {doubt}. Say which with "
-        f"--set '{key}=\"{formats[0] if formats else '%Y-%m-%d %H:%M'}\"' (or s, ms, us, ns for counts since 1970)."
+        f"--set '{key}=\"{formats[0] if formats else '%Y-%m-%d %H:%M'}\"' (or s, ms, us, ns, excel)."
     )
-
-
-def _choose_slices(spec: Spec, sample: Sample) -> tuple[str, ...]:
-    """A few columns with one value a row and a handful of values: the best known names, then the most even."""
-    kinds = {name: kind for name, kind in Layout(spec).kinds.items() if kind in ("category", "list")}
-    plain = Spec(
-        label=spec.label,
-        impressions=spec.impressions,
-        assume=spec.assume,
-        features=spec.features,
-        ignore=spec.ignore,
-        time_formats={name: spec.format_of(name) or ISO for name in spec.features},
-    )
-    keys, columns, rows = [], [], 0
-    for _, features in islice(sample.examples(plain), _SLICE_ROWS):
-        taken = min(len(features.offsets) - 1, _SLICE_ROWS - rows)
-        keys.append(features.keys[: features.offsets[taken]])
-        columns.append(features.columns[: features.offsets[taken]])
-        if (rows := rows + taken) >= _SLICE_ROWS:
-            break
-    if not rows:
-        return ()
-    all_keys, all_columns, merit = np.concatenate(keys), np.concatenate(columns), {}
-    for number, name in islice(enumerate(Layout(plain).kinds, 1), 200):
-        counts = (
-            np.unique(all_keys[all_columns == number], return_counts=True)[1]
-            if name in kinds
-            else np.zeros(0)
-        )
-        if 2 <= len(counts) <= min(_SLICE_VALUES, rows / 10) and rows / 2 <= counts.sum() <= rows:
-            merit[name] = (
-                bool(_TELLING.search(name)),
-                min(-(counts / rows * np.log(counts / rows)).sum(), 2),
-            )
-    return tuple(sorted(merit, key=lambda name: merit[name], reverse=True)[:_SLICES])

@@ -16,7 +16,7 @@ from clickodds.pipeline.reading import Reader, encoded_in_parts
 from clickodds.spec import Spec, find_column
 
 SAMPLE_ROWS = 100_000
-_MOST_CELLS = 5_000_000  # so that very wide rows are sampled in bounded memory too
+SAMPLE_CELLS = 5_000_000  # so that very wide rows are sampled in bounded memory too
 _BYTES_PER_CELL = 10
 
 
@@ -26,7 +26,7 @@ class Sample:
     def __init__(self, reader: Reader, rows: int, label: str | None) -> None:
         self._label = label
         self._lengths: list[int] = []
-        self._rows_left, self._cells_left = rows, _MOST_CELLS
+        self._rows_left, self._cells_left = rows, SAMPLE_CELLS
         head = [placed for placed in reader.peek(self._take) if placed.batch is not None]
         self._placed = [placed.between(0, lines) for placed, lines in zip(head, self._lengths, strict=True)]
         self.whole = self._rows_left > 0 and self._cells_left > 0  # whether the log ends here
@@ -38,17 +38,12 @@ class Sample:
         else:
             cells = batch.starts[1:] / _BYTES_PER_CELL
         rows = min(len(cells), self._rows_left, int(cells.searchsorted(self._cells_left)) + 1)
-        self._rows_left, self._cells_left = (
-            self._rows_left - rows,
-            self._cells_left - (cells[rows - 1] if rows else 0),
-        )
-        self._lengths.append(
-            batch.line_count
-            if rows == len(cells)
-            else int(batch.lines[rows])
-            if isinstance(batch, TableBatch)
-            else rows
-        )
+        self._rows_left -= rows
+        self._cells_left -= cells[rows - 1] if rows else 0
+        if rows == len(cells):
+            self._lengths.append(batch.line_count)
+        else:
+            self._lengths.append(int(batch.lines[rows]) if isinstance(batch, TableBatch) else rows)
         return self._rows_left <= 0 or self._cells_left <= 0
 
     @cached_property

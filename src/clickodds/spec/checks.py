@@ -1,5 +1,6 @@
 """What is wrong with a spec although each setting is valid alone."""
 
+import re
 from collections.abc import Iterator
 
 from clickodds.errors import SpecError
@@ -7,6 +8,7 @@ from clickodds.spec.settings import CONTROL, ENSEMBLE, RATES, Rule, Spec, parse_
 
 MAX_VARIANTS = 1024
 _SMALLEST_LIMIT = 65_536
+_TIME_FORMAT = re.compile(r"iso|excel|[mun]?s|(?:[^%]*%([aAbBdfGHIjmMpSuUVwWyYzZ])(?!.*%\1))+[^%]*")
 
 
 def check(spec: Spec) -> Spec:
@@ -28,6 +30,12 @@ def _problems(spec: Spec) -> Iterator[str]:
         yield f"{len(spec.variants):,} variants are more than the limit of {MAX_VARIANTS:,}."
     if spec.label in spec.features:
         yield f"The label {spec.label!r} cannot also be a feature: the model would only read the answer."
+    for role, column in spec.roles.items():
+        if role != "label" and column == spec.label:
+            yield f"The label {column!r} cannot also be the {role}."
+    for time_format in (spec.time_format, *spec.time_formats.values()):
+        if time_format is not None and not _TIME_FORMAT.fullmatch(time_format):
+            yield f'{time_format!r} is no time format. Give iso, s, ms, us, ns, excel or a pattern such as "%y%m%d%H".'
     if any(not 1 <= len(slicing) <= 2 for slicing in spec.slicings):
         yield "Each entry of slices is a column or a pair of columns."
     if memory.limit is not None and (parse_size(memory.limit) or 0) < _SMALLEST_LIMIT:

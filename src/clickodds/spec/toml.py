@@ -1,9 +1,11 @@
 """Specs from TOML files, keywords and KEY=VALUE settings, and back to TOML."""
 
+import json
 import os
 import re
 import tomllib
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, get_args, get_origin, get_type_hints
 
@@ -17,7 +19,9 @@ from clickodds.spec.settings import Spec
 SpecSource: TypeAlias = Spec | Mapping[str, Any] | str | os.PathLike[str] | None
 
 _BY_COLUMN = ("features", "assume", "time_formats")  # their keys are column names, which may hold dots
+_NAME_LISTS = ("ignore", "slices", "cross_only", "drop")
 _REMOVE = "none"
+_BARE_WORD = re.compile(r"[^\s,\[\]]([^,\[\]]*[^\s,\[\]])?")
 
 
 def read_spec(source: SpecSource = None, settings: Iterable[str] = (), **keys: Any) -> Spec:
@@ -30,11 +34,14 @@ def read_spec(source: SpecSource = None, settings: Iterable[str] = (), **keys: A
     for setting in settings:
         _apply(tree, setting)
     _check_names(tree, Spec, "")
+    _widen(tree)
     try:
         return check(msgspec.convert(tree, Spec))
     except msgspec.ValidationError as error:
         problem, _, place = str(error).partition(" - at `$.")
-        raise SpecError(f"{place.rstrip('`') or 'The spec'}: {problem.replace('`', '')}.") from None
+        problem = problem.replace("`", "").replace("Invalid enum value", 'Expected a number or "auto", got')
+        hint = ' Each cross is a list of its own, as in [["topic", "ad"]].' if "crosses" in place else ""
+        raise SpecError(f"{place.rstrip('`') or 'The spec'}: {problem}.{hint}") from None
 
 
 def parse_spec(text: str) -> Spec:
@@ -69,13 +76,10 @@ def _apply(tree: dict[str, Any], setting: str) -> None:
     key, equals, text = (part.strip() for part in setting.partition("="))
     if not equals or not key:
         raise SpecError(f"A setting is KEY=VALUE, such as learner.l1=2, not {setting!r}.")
-    try:
-        value = tomllib.loads(f"value = {text}")["value"]
-    except tomllib.TOMLDecodeError:
-        value = text
-        if re.fullmatch(r"-?\.\d+", text):
-            value = float(text)
+    value = _value(text)
     *tables, name = key.split(".", 1 if key.partition(".")[0] in _BY_COLUMN else -1)
+    name = name.strip('"')
+    _widen(tree)
     if tables == ["features"] and not tree.get("features"):
         tree.setdefault("infer", True)  # this corrects one guess, and does not end the guessing
     if tables == ["features"] and value == _REMOVE:
@@ -86,7 +90,26 @@ def _apply(tree: dict[str, Any], setting: str) -> None:
         tree = tree.setdefault(table, {})
         if not isinstance(tree, dict):
             raise SpecError(f"{key}: {table} is a single setting, not a table.")
-    tree[name.strip('"')] = value
+    tree[name] = value
+
+
+def _value(text: str) -> Any:
+    """A TOML value in which a bare word is a string, also inside a list: shells eat quotes."""
+    quoted = _BARE_WORD.sub(lambda word: json.dumps(word[0]), text) if text.startswith("[") else text
+    for attempt in (text, quoted):
+        with suppress(tomllib.TOMLDecodeError):
+            return tomllib.loads(f"value = {attempt}")["value"]
+    return float(text) if re.fullmatch(r"-?(\.\d+|\d+\.)", text) else text
+
+
+def _widen(tree: dict[str, Any]) -> None:
+    """One name stands for a list of one, and None for a missing cell, which TOML cannot say."""
+    variants, assumed = tree.get("variants"), tree.get("assume")
+    for table in (tree, *(variants.values() if isinstance(variants, dict) else ())):
+        if isinstance(table, dict):
+            table |= {key: [table[key]] for key in _NAME_LISTS if isinstance(table.get(key), str)}
+    if isinstance(assumed, dict):
+        assumed |= {column: "" for column, value in assumed.items() if value is None}
 
 
 def _check_names(value: Any, expected: Any, place: str) -> None:
@@ -105,13 +128,14 @@ def _check_names(value: Any, expected: Any, place: str) -> None:
     for name, inner in value.items():
         path = f"{place}.{name}".lstrip(".")
         if name not in known:
-            raise SpecError(f"Unknown key {path!r}.{suggest(name, [*known, *_nested_keys(name, place)])}")
+            raise SpecError(f"Unknown key {path!r}.{_misplaced(name) or suggest(name, known)}")
         _check_names(inner, known[name], path)
 
 
-def _nested_keys(name: str, place: str) -> list[str]:
-    """For a key given at the top that belongs in a table, its whole name."""
-    tables = {} if place else msgspec.structs.asdict(Spec())
-    return [
-        f"{key}.{name}" for key, table in tables.items() if name in getattr(table, "__struct_fields__", ())
-    ]
+def _misplaced(name: str) -> str:
+    """A hint for a key that belongs in another table, or above them all."""
+    top = msgspec.structs.asdict(Spec())
+    if name in top:
+        return f" {name!r} belongs at the top, before any [table]."
+    homes = [key for key, table in top.items() if name in getattr(table, "__struct_fields__", ())]
+    return f" Did you mean '{homes[0]}.{name}'?" if homes else ""

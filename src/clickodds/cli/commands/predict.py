@@ -38,6 +38,12 @@ def predict(
     from clickodds.cli.progress import display
     from clickodds.model import load
 
+    if (
+        out
+        and out.is_file()
+        and any(path.exists() and out.samefile(path) for path in (model, *map(Path, data)))
+    ):
+        raise InputError(f"The scores would replace {out}, which they are made from. Give another --out.")
     with display() as watcher:
         rows = load(model).predict_to(
             out,

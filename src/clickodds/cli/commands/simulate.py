@@ -24,12 +24,8 @@ def simulate(
     from clickodds.simulate import criteo, search_ads, write
 
     make = search_ads if shape == "search" else criteo
-    write(
-        make(rows, seed, truth=truth)
-        if click_rate is None
-        else make(rows, seed, click_rate=click_rate, truth=truth),
-        out,
-    )
+    rate = {} if click_rate is None else {"click_rate": click_rate}
+    write(make(rows, seed, truth=truth, **rate), out)
     say(f"Wrote {rows:,} simulated rows to {out}")
 
 
