@@ -1,5 +1,6 @@
 """Streaming metrics for several models on the same rows: overall, by slice and over time."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -74,7 +75,8 @@ class Evaluator:
             raise InputError(f"{self.models[model]!r} gave {p[row, model]}, which is not a probability.")
         if not self.rows and rows.time is not None:
             self._timeline = Timeline(True, len(self.models), self._fineness)
-        step = max(_TERMS_AT_ONCE // terms.term_count(len(self.models)), _FEWEST_ROWS_AT_ONCE)
+        usual = max(_TERMS_AT_ONCE // terms.term_count(len(self.models)), _FEWEST_ROWS_AT_ONCE)
+        step = math.ceil(len(rows) / max(round(len(rows) / usual), 1))  # so no small part is left over
         for start in range(0, len(rows), step):
             self._add(rows, slice(start, start + step), p)
 
@@ -87,7 +89,7 @@ class Evaluator:
         terms.find_terms(label, weight, p, np.log(logs, out=logs), self._fineness, values, bins)
 
         found = terms.Terms(self.rows, values, groups, bins)
-        add_scores(values, bins, groups, 0, len(label), self._group_scores)
+        add_scores(values, groups, bins, self._group_scores)
         self._timeline.add(None if rows.time is None else rows.time[part], found)
         for slices in self._slices:
             slices.add(rows, part, found)

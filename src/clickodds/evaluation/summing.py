@@ -13,46 +13,59 @@ _PAIR = 16  # bytes of a bin: its weight and clicks
 
 
 @kernel
-def add_scores(values: Floats, bins: Array, slots: Array, start: int, stop: int, scores: Floats) -> None:
-    """Add each row's weight and clicks to `scores[slot, bin, model]`."""
-    if bins.shape[1] == 1:  # with a constant count, the loop over models compiles away
-        _add_scores(values, bins, slots, start, stop, scores, 1)
+def add_rows(
+    values: Floats,
+    groups: Array,
+    bins: Array,
+    slots: Array,
+    start: int,
+    stop: int,
+    sums: Floats,
+    scores: Floats,
+) -> None:
+    """Add each row to `sums[slot, group]` and to `scores[slot, bin, model]`."""
+    if bins.shape[1] == 1:  # with constant sizes, the inner loops compile away
+        for row in range(start, stop):
+            _add_terms(values, groups, slots, row, stop, sums, _LINE)
+            _add_scores(values, bins, slots, row, stop, scores, 1)
     else:
-        _add_scores(values, bins, slots, start, stop, scores, bins.shape[1])
+        for row in range(start, stop):
+            _add_terms(values, groups, slots, row, stop, sums, values.strides[0])
+            _add_scores(values, bins, slots, row, stop, scores, bins.shape[1])
 
 
 @kernel
-def add_sums(values: Floats, groups: Array, slots: Array, start: int, stop: int, sums: Floats) -> None:
-    """Add each row's terms to `sums[slot, group]`."""
-    if values.strides[0] == _LINE:
-        _add_sums(values, groups, slots, start, stop, sums, _LINE)
+def add_scores(values: Floats, groups: Array, bins: Array, scores: Floats) -> None:
+    """Add each row's weight and clicks to `scores[group, bin, model]`."""
+    if bins.shape[1] == 1:
+        for row in range(len(groups)):
+            _add_scores(values, bins, groups, row, len(groups), scores, 1)
     else:
-        _add_sums(values, groups, slots, start, stop, sums, values.strides[0])
+        for row in range(len(groups)):
+            _add_scores(values, bins, groups, row, len(groups), scores, bins.shape[1])
 
 
 @helper
 def _add_scores(
-    values: Floats, bins: Array, slots: Array, start: int, stop: int, scores: Floats, models: int
+    values: Floats, bins: Array, slots: Array, row: int, stop: int, scores: Floats, models: int
 ) -> None:
-    for row in range(start, stop):
-        term = load(np.float64, 2, address_of(values) + row * values.strides[0])
-        for model in range(models):
-            prefetch(_bin_address(scores, slots, bins, min(row + _AHEAD, stop - 1), model, models))
-            total = _bin_address(scores, slots, bins, row, model, models)
-            store(total, load(np.float64, 2, total) + term)
+    term = load(np.float64, 2, address_of(values) + row * values.strides[0])
+    for model in range(models):
+        prefetch(_bin_address(scores, slots, bins, min(row + _AHEAD, stop - 1), model, models))
+        total = _bin_address(scores, slots, bins, row, model, models)
+        store(total, load(np.float64, 2, total) + term)
 
 
 @helper
-def _add_sums(
-    values: Floats, groups: Array, slots: Array, start: int, stop: int, sums: Floats, size: int
+def _add_terms(
+    values: Floats, groups: Array, slots: Array, row: int, stop: int, sums: Floats, size: int
 ) -> None:
-    for row in range(start, stop):
-        term = address_of(values) + row * size
-        total = address_of(sums) + _cell(slots, groups, row) * size
-        ahead = address_of(sums) + _cell(slots, groups, min(row + _AHEAD, stop - 1)) * size
-        for offset in range(0, size, _LINE):
-            prefetch(ahead + offset)
-            store(total + offset, load(np.float64, 8, total + offset) + load(np.float64, 8, term + offset))
+    term = address_of(values) + row * size
+    total = address_of(sums) + _cell(slots, groups, row) * size
+    ahead = address_of(sums) + _cell(slots, groups, min(row + _AHEAD, stop - 1)) * size
+    for offset in range(0, size, _LINE):
+        prefetch(ahead + offset)
+        store(total + offset, load(np.float64, 8, total + offset) + load(np.float64, 8, term + offset))
 
 
 @helper

@@ -4,7 +4,7 @@ import numpy as np
 
 from clickodds.compiled import Array, Floats, Keys, aligned_zeros, helper, kernel
 from clickodds.compiled.memory import Word
-from clickodds.evaluation.summing import add_scores, add_sums
+from clickodds.evaluation.summing import add_rows
 from clickodds.evaluation.terms import (
     GOLDEN,
     GROUPS,
@@ -166,8 +166,7 @@ def _add(
 ) -> tuple[int, int, float]:  # fmt: skip
     while True:
         row = _find_slots(keys, start, values, slots, holders, index, candidates, bar)
-        add_sums(values, groups, slots, start, row, sums)
-        add_scores(values, bins, slots, start, row, scores)
+        add_rows(values, groups, bins, slots, start, row, sums, scores)
         if row == len(keys) or (used == len(holders) and not pooling):
             return row, used, bar
 
