@@ -7,7 +7,6 @@ import numpy as np
 from clickodds.compiled import Array, Ints, Keys, helper, kernel
 from clickodds.compiled.memory import Word, address_of, prefetch
 from clickodds.errors import InputError
-from clickodds.features import cells
 from clickodds.features.examples import MAX_FEATURES, TOO_MANY_FEATURES, Features
 from clickodds.features.hashing import INTERCEPT_KEY, column_seed
 from clickodds.features.numbers import ABSURD_VALUE, MAX_VALUE
@@ -47,10 +46,15 @@ class Matrix:
 
 def index_keys(width: int) -> Keys:
     """The key of each column of a matrix."""
-    keys, indices = np.empty(width, np.uint64), np.arange(width)
-    indices.flags.writeable = False  # as Arrow's are, so that the kernel is compiled once
-    cells.hash_integers(column_seed(NAMESPACE), indices, True, keys)
+    keys = np.empty(width, np.uint64)
+    _hash_indices(column_seed(NAMESPACE), keys)
     return keys
+
+
+@kernel
+def _hash_indices(seed: Word, keys: Keys) -> None:
+    for index in range(len(keys)):
+        keys[index] = integer_key(seed, np.uint64(index), False)
 
 
 @kernel
