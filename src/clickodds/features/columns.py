@@ -93,7 +93,7 @@ class Column:
         if types.is_dictionary(kind):
             table = (dictionaries or DictionaryKeys()).get(self)
             if table is None:
-                return self.like(array.dictionary_decode()).lane()
+                return self._decoded().lane()
             codes = array.indices
             return lane_of(
                 CODES, self.seed, codes if codes.type.bit_width == 32 else codes.cast(pa.int32()), table
@@ -113,7 +113,7 @@ class Column:
         """NaN where a cell is missing, and infinity where it is unreadable."""
         array, kind = self.array, self.array.type
         if types.is_dictionary(kind):
-            return self.like(array.dictionary_decode()).numbers()
+            return self._decoded().numbers()
         numbers = empty(len(array), np.float64)
         if kind.id in _PLAIN_TEXT:
             cells.parse_numbers(*_text(array), COMMA if self.decimal_comma else POINT, numbers)
@@ -155,7 +155,7 @@ class Column:
     def several(self, words: bool) -> Ragged:
         array, kind = self.array, self.array.type
         if types.is_dictionary(kind):
-            return self.like(array.dictionary_decode()).several(words)
+            return self._decoded().several(words)
         if types.is_nested(kind) and not types.is_struct(kind):
             return self._items(words)
         if kind.id not in _PLAIN_TEXT:
@@ -190,7 +190,7 @@ class Column:
     def _seconds(self, time_format: str) -> Floats:
         array, kind = self.array, self.array.type
         if types.is_dictionary(kind):
-            return self.like(array.dictionary_decode())._seconds(time_format)
+            return self._decoded()._seconds(time_format)
         if types.is_date(kind):
             return self.like(array.cast(pa.timestamp("s"), safe=False))._seconds(time_format)
         if types.is_timestamp(kind):
@@ -205,6 +205,10 @@ class Column:
                     )
         distinct, codes = self._distinct()
         return np.array([read_time(cell, time_format) for cell in distinct], np.float64)[codes]
+
+    def _decoded(self) -> "Column":
+        """Not `dictionary_decode`, which cannot read the views that Polars keeps text in."""
+        return self.like(self.like(self.array.dictionary).array.take(self.array.indices))
 
     def _spelled(self) -> pa.Array:
         """The column as text or integers, whichever spells it faster."""

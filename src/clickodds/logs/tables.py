@@ -68,5 +68,20 @@ def single_array(column: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 
 def project(table: pa.Table | pa.RecordBatch, header: tuple[str, ...], wanted: Wanted) -> TableBatch:
-    columns = ((header[at], single_array(table.column(at))) for at in chosen(header, wanted))
-    return whole_rows(columns, table.num_rows, header)
+    arrays = ((header[at], single_array(table.column(at))) for at in chosen(header, wanted))
+    return whole_rows(((name, _without_views(array)) for name, array in arrays), table.num_rows, header)
+
+
+def _without_views(array: pa.Array) -> pa.Array:
+    """Polars keeps text as views, from which Arrow cannot take the rows that are good or sampled."""
+    return array if (form := _plain(array.type)) == array.type else array.cast(form)
+
+
+def _plain(form: pa.DataType) -> pa.DataType:
+    if pa.types.is_struct(form):
+        return pa.struct([field.with_type(_plain(field.type)) for field in form])
+    if pa.types.is_large_list(form) or pa.types.is_fixed_size_list(form):
+        return form if (item := _plain(form.value_type)) == form.value_type else pa.large_list(item)
+    if pa.types.is_string_view(form):
+        return pa.string()
+    return pa.binary() if pa.types.is_binary_view(form) else form
