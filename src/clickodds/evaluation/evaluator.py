@@ -238,7 +238,7 @@ class Evaluator:
             slices.names[: len(names)] = names
 
     def _arrays(self) -> dict[str, Array]:
-        arrays = {"position": self._position, "group_scores": self._group_scores}
+        arrays: dict[str, Array] = {"position": self._position, "group_scores": self._group_scores}
         arrays |= {f"histogram{at}": histogram.table for at, histogram in enumerate(self._histograms)}
         for at, tally in enumerate(self._tallies()):
             arrays |= {f"{name}{at}": array for name, array in tally.arrays().items()}

@@ -1,5 +1,7 @@
 """Sums for each value of a slicing, in a fixed number of slots."""
 
+from typing import Any, TypeAlias
+
 import numpy as np
 
 from clickodds.compiled import Array, Floats, Keys, aligned_zeros, helper, kernel
@@ -15,6 +17,8 @@ from clickodds.evaluation.terms import (
     model_terms,
     term_count,
 )
+
+Records: TypeAlias = Any  # a structured array, whose fields a kernel reads as attributes
 
 MOST_VALUES = 256
 POOL = 0  # the slot of the rows whose value has none
@@ -100,7 +104,7 @@ def _home(key: Word) -> Word:
 
 
 @helper
-def _place_of(index: Array, holders: Array, key: Word) -> Word:
+def _place_of(index: Array, holders: Records, key: Word) -> Word:
     place = _home(key)
     while index[place] != POOL and holders[index[place]].key != key:
         place = (place + np.uint64(1)) & np.uint64(_PLACES - 1)
@@ -108,7 +112,7 @@ def _place_of(index: Array, holders: Array, key: Word) -> Word:
 
 
 @kernel
-def _reindex(index: Array, holders: Array, used: int) -> None:
+def _reindex(index: Array, holders: Records, used: int) -> None:
     for place in range(_PLACES):
         index[place] = POOL
     for slot in range(1, used):
@@ -116,7 +120,7 @@ def _reindex(index: Array, holders: Array, used: int) -> None:
 
 
 @helper
-def _smallest(holders: Array, sums: Floats) -> int:
+def _smallest(holders: Records, sums: Floats) -> int:
     """The smallest holder. Sizes only grow, so they are brought up to date only until the least one is."""
     while True:
         slot = 1
@@ -142,8 +146,8 @@ def _pour(counts: Floats, slot: int) -> None:
 
 @kernel
 def _find_slots(
-    keys: Keys, start: int, values: Floats, slots: Array, holders: Array, index: Array, candidates: Array,
-    bar: float,
+    keys: Keys, start: int, values: Floats, slots: Array, holders: Records, index: Array,
+    candidates: Records, bar: float,
 ) -> int:  # fmt: skip
     """Note each row's slot, up to the first pooled row whose value has more votes than `bar`."""
     for row in range(np.uint64(start), np.uint64(len(keys))):
@@ -161,7 +165,7 @@ def _find_slots(
 @kernel
 def _add(
     keys: Keys, start: int, first: int, values: Floats, groups: Array, bins: Array, slots: Array,
-    sums: Floats, scores: Floats, holders: Array, index: Array, candidates: Array,
+    sums: Floats, scores: Floats, holders: Records, index: Array, candidates: Records,
     used: int, bar: float, pooling: bool,
 ) -> tuple[int, int, float]:  # fmt: skip
     while True:
