@@ -19,7 +19,9 @@ class _Direct:
 
     def __init__(self, dispatcher: Any) -> None:
         def first_call(*arguments: Any) -> Any:
-            self.__call__ = dispatcher.compile(tuple(map(dispatcher.typeof_pyval, arguments)))
+            self.__call__: Callable[..., Any] = dispatcher.compile(
+                tuple(map(dispatcher.typeof_pyval, arguments))
+            )
             return self.__call__(*arguments)
 
-        self.__call__: Callable[..., Any] = first_call
+        self.__call__ = first_call

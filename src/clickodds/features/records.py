@@ -1,189 +1,161 @@
 """Dicts to features, in microseconds: the way in for `predict_one`, `learn_one` and serving."""
 
-import math
 import threading
-import warnings
-from collections.abc import Callable, Collection, Container, Mapping, Sequence
-from operator import itemgetter
-from typing import Any, TypeAlias
+from collections.abc import Callable, Collection, Container, Sequence
+from typing import Any
 
 import msgspec
 import numpy as np
 
-from clickodds.compiled import Ints
-from clickodds.errors import InputError, suggest
-from clickodds.features.crosses import add_crosses, compile_crosses, crossed_sizes, merge_repeats
-from clickodds.features.examples import Features
+from clickodds.compiled.direct import direct
+from clickodds.errors import InputError
+from clickodds.features.binding import Binder, Record, RowError, plain_scalar, spell_cell
+from clickodds.features.crosses import compile_crosses
+from clickodds.features.examples import TOO_MANY_FEATURES, Features
+from clickodds.features.hashing import column_seed
 from clickodds.features.numbers import ABSURD_VALUE, NOT_A_NUMBER
-from clickodds.features.outcomes import MAX_BASE, Faults
+from clickodds.features.outcomes import MAX_BASE
 from clickodds.features.plan import Plan
-from clickodds.features.spelling import is_missing, spell
 from clickodds.features.times import NOT_A_TIME, read_time
 from clickodds.features.trials import transform
-from clickodds.features.unpacking import KINDS, unpack
-from clickodds.spec import Spec, find_column
+from clickodds.features.unpacking import BASE, KINDS, PART, unpack
+from clickodds.features.workspace import NO_ROOM, TOO_MANY, Workspace, cross, merge
 
-Record: TypeAlias = Mapping[str, Any]
+__all__ = ["Record", "RecordEncoder", "RowError"]
 
-_SEVERAL = (list, tuple, set, frozenset, np.ndarray)
-_KEPT_SCRATCH = 1 << 16  # features
+MOST_AT_ONCE = 1 << 23  # features in all the rows of one call
 
-
-class RowError(InputError):
-    """A dict that cannot be scored."""
-
-    def __init__(self, row: int, column: str | None, problem: str) -> None:
-        super().__init__(f"{column}: {problem}" if column else problem)
-        self.row, self.column, self.problem = row, column, problem
+_KEPT = 1 << 18  # features. A larger workspace is let go after its call
+_NO_CONTEXT = Features.allocate(1, 1)
+_pack = msgspec.msgpack.Encoder(enc_hook=plain_scalar, decimal_format="number").encode
+_unpack, _merge, _cross = direct(unpack), direct(merge), direct(cross)
 
 
-class _Scratch(threading.local):
-    def __init__(self, columns: int) -> None:
-        self.features = Features.allocate(1, _KEPT_SCRATCH)
-        self.present = np.zeros(columns, np.int64)
+class _Kept(threading.local):
+    workspace: Workspace | None = None
 
 
 class RecordEncoder:
-    """Safe to call from many threads. A row may leave out any key that is assumed or not `required`."""
+    """Safe to call from many threads. What it returns lasts until the thread's next call.
 
-    def __init__(self, spec: Spec, required: Container[str] = ()) -> None:
-        self.plan = plan = Plan(spec, labelled=False)
-        self._spec, self._required, self._names = spec, required, list(plan.layout.kinds)
-        self._kinds = np.array([0, *map(KINDS.index, plan.layout.kinds.values())])
-        self._times = [at for at, kind in enumerate(plan.layout.kinds.values()) if kind == "time"]
-        self._may_repeat = any(kind in ("words", "list") for kind in plan.layout.kinds.values())
-        self._crosses = compile_crosses(plan.layout)
-        self._plain = not (self._may_repeat or self._crosses or spec.trials != type(spec.trials)())
-        self._get: Callable[[Record], Sequence[Any]] = (
-            itemgetter(*self._names) if len(self._names) > 1 else self._bind
-        )
-        self._scratch = _Scratch(len(self._kinds))
-        self._width = len(self._names)  # of a row whose keys have all been looked at
-        self._named: set[str] = set()
+    To rank, a row is encoded in two halves. The `context` half has all but the `ad_columns`, with the intercept.
+    The other has those, and every cross that one of them is in.
+    """
 
-    def encode(self, rows: Sequence[Record], present: Ints | None = None) -> Features:
-        """`present` counts the rows that have each column. One row's result lasts until the thread's next call."""
-        cells = [self.cells(row, number) for number, row in enumerate(rows)]
-        counts = self._scratch.present if present is None else np.zeros_like(present)
-        features = self._unpack(cells, counts)
-        if not self._plain:
-            features = self.finish(features)
-        if present is not None:
-            present += counts
-        return features
+    def __init__(
+        self,
+        plan: Plan,
+        required: Container[str] = (),
+        *,
+        by: str | None = None,
+        unused: Callable[[str], None] | None = None,
+        ad_columns: Collection[str] = (),
+        context: bool = True,
+    ) -> None:
+        spec, kinds = plan.spec, plan.layout.kinds
+        slots: list[tuple[str, str, int]] = [
+            (name, kinds[name], number) for number, name in enumerate(kinds, 1)
+        ]
+        slots += [(spec.base, "value", BASE)] if spec.base else []
+        slots += [(by, kinds[by] if kinds.get(by) in ("number", "list") else "category", PART)] if by else []
+        self._slots = slots = [slot for slot in slots if (slot[0] in ad_columns) != context]
+        self.plan, self.binder = plan, Binder(plan, [name for name, _, _ in slots], required, unused)
+        self.columns = np.array([column for _, _, column in slots if column > 0], np.int64)
+        self.has_parts = any(column == PART for _, _, column in slots)
+        self._table = np.array(
+            [(KINDS.index(kind), column, column_seed(name).view(np.int64)) for name, kind, column in slots],
+            np.int64,
+        ).reshape(-1, 3)
+        self._times = [(at, spec.format_of(slot[0])) for at, slot in enumerate(slots) if slot[1] == "time"]
+        self._may_repeat = any(kind in ("words", "list") for _, kind, _ in slots)
+        self._intercept, self._kept = context, _Kept()
+        self.transforms = bool(spec.trials.hash_bits or spec.trials.normalize or spec.trials.dropout)
 
-    def cells(self, row: Record, number: int = 0) -> Sequence[Any]:
-        """A row's cells in the spec's order."""
-        try:
-            cells = self._get(row) if type(row) is dict else self._bind(row, number)
-        except KeyError:
-            cells = self._bind(row, number)
-        if len(row) > self._width:
-            self._name_unused(row)
-        if self._times:
-            cells = list(cells)
-            for at in self._times:
-                cells[at] = read_time(cells[at], self._spec.format_of(self._names[at]))
-        return cells
-
-    def finish(self, features: Features) -> Features:
-        """Merge repeats, cross and transform."""
-        faults = Faults()
-        if self._may_repeat:
-            merge_repeats(features, faults)
-        if self._crosses is not None:
-            sizes = crossed_sizes(features, self._crosses, faults)
-            features = features if faults else add_crosses(features, self._crosses, sizes)
-        for row, cause in faults.items():
-            raise RowError(row, None, f"The row has {cause}.")
-        return transform(features, self._spec.trials)
-
-    def base(self, row: Record, number: int = 0) -> float:
-        if (name := self._spec.base) is None:
-            return 0.0
-        try:
-            base = float(row[find_column(name, list(row)) or name])
-        except (KeyError, TypeError, ValueError):
-            base = math.nan
-        if not abs(base) <= MAX_BASE:
-            raise RowError(number, name, f"the base must be a number within ±{MAX_BASE:g}.")
-        return base
-
-    def _unpack(self, cells: list[Sequence[Any]], present: Ints, spelled: bool = False) -> Features:
-        try:
-            packed = msgspec.msgpack.encode(cells)
-        except (TypeError, OverflowError, UnicodeError, RecursionError):  # such as a NumPy scalar
-            packed = b""
-        small = len(cells) == 1 and len(packed) < _KEPT_SCRATCH
-        features = self._scratch.features if small else Features.allocate(len(cells), len(packed) + 1)
-        failed = unpack(packed, self._kinds, self.plan.seeds, present, features) if packed else 0
-        if failed < 0:
-            return features
-        if spelled:
-            row, at = divmod(failed, len(self._names))
-            kind = self.plan.layout.kinds[self._names[at]]
-            cause = {"time": NOT_A_TIME, "number": NOT_A_NUMBER}.get(
-                kind, f"{NOT_A_NUMBER}, or {ABSURD_VALUE}"
+        self._crosses, self._lent = compile_crosses(plan.layout), np.zeros(1 + len(kinds), bool)
+        if self._crosses is not None and not context:
+            of_ads, members = (
+                np.array([False, *(name in ad_columns for name in kinds)]),
+                self._crosses.members,
             )
-            raise RowError(row, self._names[at], f"{cause}.")
-        present[:] = 0
-        return self._unpack([self._spell(row, number) for number, row in enumerate(cells)], present, True)
+            members = members * of_ads[members].any(axis=1, keepdims=True)  # the context's keep their numbers
+            self._lent[members[members > 0]] = True
+            self._crosses = self._crosses._replace(members=members, alone=self._crosses.alone & of_ads)
 
-    def _spell(self, cells: Sequence[Any], number: int) -> list[Any]:
-        spelled = []
-        for (name, kind), cell in zip(self.plan.layout.kinds.items(), cells, strict=True):
-            try:
-                spelled.append(_spell_cell(cell, kind))
-            except ValueError as error:
-                raise RowError(number, name, f"{error}.") from None
-        return spelled
+    def encode_one(self, row: Record) -> Workspace:
+        return self.encode_cells([self.binder.cells(row, 0)])
 
-    def _bind(self, row: Record, number: int = 0) -> list[Any]:
-        if not hasattr(row, "keys"):
-            raise RowError(number, None, f"A row maps columns to values, but this is a {type(row).__name__}.")
-        row = dict(row)
-        absent = [name for name in self._names if name not in row]
-        spare = [str(key) for key in row if key not in self.plan.layout.kinds] if absent else []
-        for name in absent:
-            if spare and (found := find_column(name, spare)) in row:
-                row[name] = row[found]
-            elif name in self._required and name not in self._spec.assume:
-                hint = suggest(name, spare) if spare else ""
-                problem = (
-                    f"absent, though it was never missing in training. Pass None if that is meant.{hint}"
-                )
-                raise RowError(number, name, problem)
-            else:
-                row[name] = self._spec.assume.get(name)
-        if spare:
-            self._name_unused(spare)
-        return [row[name] for name in self._names]
+    def encode(self, rows: Sequence[Record]) -> Workspace:
+        return self.encode_cells(list(map(self.binder.cells, rows, range(len(rows)))))
 
-    def _name_unused(self, keys: Collection[str]) -> None:
-        self._width = max(self._width, len(keys))
-        unused = [key for key in self.plan.unused(map(str, keys)) if key not in self._named]
-        if unused and len(self._named) < 1000:
-            self._named.update(unused)
-            warnings.warn(f"The model does not use {', '.join(map(repr, unused[:20]))}.", stacklevel=2)
+    def encode_cells(self, cells: list[Any], context: Features = _NO_CONTEXT) -> Workspace:
+        """`cells` has what the binder gives for each row."""
+        for at, time_format in self._times:
+            cells = [(*row[:at], read_time(row[at], time_format), *row[at + 1 :]) for row in cells]
+        try:
+            packed, spelled = _pack(cells), False
+        except (TypeError, ValueError, OverflowError, RecursionError):
+            packed, spelled = self._spell(cells), True
+        rows, size, space = len(cells), len(packed), self._kept.workspace
+        while True:
+            if space is None or size >= space.size or rows > space.most_rows:
+                space = self._workspace(rows, size)
+            features = space.uncrossed
+            if (count := _unpack(packed, self._table, self._intercept, spelled, features, space.notes)) < 0:
+                if spelled:
+                    raise self._unreadable(~count)
+                packed, spelled = self._spell(cells), True
+                size = len(packed)
+                continue
+            if self._may_repeat or self._crosses is not None:
+                count = _merge(features, rows, space.seen) if self._may_repeat else count
+                if self._crosses is not None and count >= 0:
+                    count = _cross(
+                        context, self._lent, features, rows, self._crosses, space.scratch, space.crossed
+                    )
+                if count < 0:
+                    size = self._more_room(~count, space)
+                    continue
+            space.rows, space.count, space.features = rows, count, space.crossed
+            if self.transforms:
+                space.features = transform(space.own_features(), self.plan.spec.trials)
+                space.count = int(space.features.offsets[-1])
+            return space
 
+    def _workspace(self, rows: int, size: int) -> Workspace:
+        if size >= MOST_AT_ONCE:
+            raise InputError(
+                f"These rows are over the limit of {MOST_AT_ONCE:,} features or bytes in one call."
+            )
+        old, size = self._kept.workspace, 1 << max(size.bit_length(), 10)
+        rows, size = (max(rows, old.most_rows), max(size, old.size)) if old else (rows, size)
+        space = Workspace(1 << (rows - 1).bit_length(), size, 1 + len(self.plan.layout.kinds), self._crosses)
+        if size <= _KEPT:
+            self._kept.workspace = space
+        return space
 
-def _spell_cell(cell: Any, kind: str) -> Any:
-    """The cell in a form that `unpack` reads."""
-    if kind == "list" and isinstance(cell, Mapping):
-        named = {f"{key}:{value}": 1 for key, value in cell.items() if isinstance(value, str)}
-        return named | {
-            _text(key): _number(value) for key, value in cell.items() if not isinstance(value, str)
-        }
-    if kind in ("list", "words") and isinstance(cell, _SEVERAL):
-        return [_text(item) for item in cell] if kind == "list" else " ".join(map(_text, cell))
-    return _number(cell) if kind in ("number", "value", "time") else _text(cell)
+    @staticmethod
+    def _more_room(stop: int, space: Workspace) -> int:
+        row, cause = divmod(stop, 3)
+        if cause != NO_ROOM:
+            fault = TOO_MANY_FEATURES if cause == TOO_MANY else f"a cross with {ABSURD_VALUE}"
+            raise RowError(row, None, f"The row has {fault}.")
+        return space.size
 
+    def _unreadable(self, position: int) -> RowError:
+        row, slot = divmod(position, len(self._slots))
+        name, kind, column = self._slots[slot]
+        causes = {"time": NOT_A_TIME, "number": NOT_A_NUMBER}
+        cause = causes.get(kind, f"{NOT_A_NUMBER}, or {ABSURD_VALUE}")
+        return RowError(
+            row, name, f"the base must be within ±{MAX_BASE:g}." if column == BASE else f"{cause}."
+        )
 
-def _text(cell: Any) -> str:
-    return spell(cell).encode(errors="backslashreplace").decode()
-
-
-def _number(cell: Any) -> float | str | None:
-    if is_missing(cell):
-        return None
-    return float(cell) if isinstance(cell, float | np.floating) else _text(cell)
+    def _spell(self, cells: list[Any]) -> bytes:
+        spelled: list[list[Any]] = [[] for _ in cells]
+        for number, row in enumerate(cells):
+            for (name, kind, _), cell in zip(self._slots, row, strict=True):
+                try:
+                    spelled[number].append(spell_cell(cell, kind))
+                except ValueError as error:
+                    raise RowError(number, name, f"{error}.") from None
+        return _pack(spelled)

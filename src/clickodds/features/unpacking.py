@@ -4,18 +4,29 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clickodds.compiled import Ints, Keys, helper, kernel
+from clickodds.compiled import Floats, Ints, Keys, helper, kernel
 from clickodds.compiled.memory import Address, Word, address_of, peek, reinterpret, signed, swap_bytes
 from clickodds.features.examples import Features
-from clickodds.features.hashing import INTERCEPT_KEY, load_word, missing_key
+from clickodds.features.hashing import INTERCEPT_KEY, fold, load_word, missing_key, start_hash
 from clickodds.features.numbers import MAX_NUMBER, MAX_VALUE, POINT, bucket_key, read_number
-from clickodds.features.spelling import EXACT_FLOATS, signed_key, text_key
+from clickodds.features.outcomes import MAX_BASE
+from clickodds.features.spelling import EXACT_FLOATS, FALSE, TRUE, signed_key, text_key
 from clickodds.features.splitting import split_items, split_words
 from clickodds.features.times import time_keys
 
 KINDS = ("category", "number", "value", "time", "words", "list")
 _CATEGORY, _NUMBER, _VALUE, _TIME, _WORDS, _LIST = range(len(KINDS))
-_NIL, _INTEGER, _REAL, _TEXT, _ARRAY, _MAP, _OTHER = range(7)
+PART, BASE = -1, -2  # in place of a column's number, for cells that are not features
+_NIL, _FLAG, _INTEGER, _REAL, _TEXT, _ARRAY, _MAP, _OTHER = range(8)
+_T = ord("T")
+
+
+class Notes(NamedTuple):
+    """What is learned of the rows beside their features."""
+
+    present: Ints  # by column number, the rows that have it
+    base: Floats
+    parts: Keys  # each row's key in the column that the calibrator is divided by
 
 
 class _Cell(NamedTuple):
@@ -42,6 +53,8 @@ def _read(at: Address, limit: Address) -> _Cell:
         form, number = _MAP if first < 0x90 else _ARRAY, first & 15
     elif first == 0xC0:
         form = _NIL
+    elif first | 1 == 0xC3:
+        form, number = _FLAG, first & 1
     elif 0xCB <= first <= 0xD3:
         form, size = _REAL if first == 0xCB else _INTEGER, 1 << (first & 3)
         number = _big_endian(at + 1, size, limit)
@@ -62,7 +75,7 @@ def _as_number(cell: _Cell) -> float:
         return read_number(cell.end - cell.number, cell.end, POINT)
     if cell.form == _REAL:
         return float(reinterpret(np.float64, cell.number))
-    return float(cell.number) if cell.form == _INTEGER else np.nan if cell.form == _NIL else np.inf
+    return float(cell.number) if cell.form in (_INTEGER, _FLAG) else np.nan if cell.form == _NIL else np.inf
 
 
 @helper
@@ -70,46 +83,61 @@ def _as_category(seed: Word, cell: _Cell, limit: Address) -> tuple[Word, bool]:
     """Its key, and whether it has one without being spelled first."""
     if cell.form == _TEXT:
         return text_key(seed, cell.end - cell.number, cell.end, limit), True
+    if cell.form == _FLAG:
+        return fold(start_hash(seed, 5 - cell.number) ^ (TRUE if cell.number else FALSE)), True
     number, known = cell.number, cell.form == _INTEGER
     if cell.form == _REAL:
         real = reinterpret(np.float64, cell.number)
         if real != real:
             return missing_key(seed), True
-        known = abs(real) <= EXACT_FLOATS and real == np.floor(real)
+        known = abs(real) < EXACT_FLOATS and real == np.floor(real)
         number = signed(real) if known else 0
     return (signed_key(seed, number), True) if known else (missing_key(seed), cell.form == _NIL)
 
 
-@kernel
-def unpack(packed: bytes, kinds: Ints, seeds: Keys, present: Ints, out: Features) -> int:
-    """Read an array of rows, each an array with a cell for each column from 1, and count in `present`.
+@helper
+def _may_be_a_datetime(cell: _Cell) -> bool:
+    """MessagePack has it with a T, where a file has a space."""
+    return (
+        cell.form == _TEXT and cell.number in (19, 26) and peek(np.uint8, cell.end - cell.number + 10) == _T
+    )
 
-    `out` needs a place for each byte and one more. Returns -1, or else the position of the first cell
-    that is not in a form that can be read here.
+
+@kernel
+def unpack(packed: bytes, slots: Ints, intercept: bool, spelled: bool, out: Features, notes: Notes) -> int:
+    """Read an array of rows, each an array with a cell for each of `slots`: its kind, column and seed.
+
+    `out` needs a place for each byte and one more. Returns the number of features, or else ~position of the
+    first cell that cannot be read here. Cells that are not yet `spelled` may be readable once they are.
     """
     limit, count = address_of(packed) + len(packed), 0
     rows = _read(address_of(packed), limit)
     at = rows.end
-    for row in range(min(rows.number, len(out.offsets) - 1)):
+    for column in range(len(notes.present)):
+        notes.present[column] = 0
+    for row in range(min(rows.number, len(notes.base))):
         if at >= limit:
-            return row * (len(kinds) - 1)
-        at = _read(at, limit).end
+            return ~(row * len(slots))
+        at, notes.base[row] = _read(at, limit).end, 0
         out.keys[count], out.values[count], out.columns[count] = INTERCEPT_KEY, 1, 0
-        count += 1
-        for column in range(1, len(kinds)):
-            cell, kind, seed, first = _read(at, limit), kinds[column], seeds[column], count
+        count += intercept
+        for slot in range(len(slots)):
+            kind, column, seed = slots[slot, 0], slots[slot, 1], np.uint64(slots[slot, 2])
+            cell, first = _read(at, limit), count
             at, fine, has = cell.end, cell.form != _OTHER, False
             if not fine:
                 pass
-            elif kind == _CATEGORY:
-                out.keys[count], fine = _as_category(seed, cell, limit)
-                out.values[count], has = 1, out.keys[count] != missing_key(seed)
-                count += 1
+            elif kind == _CATEGORY or (column == PART and kind == _LIST and cell.form == _TEXT):
+                key, fine = _as_category(seed, cell, limit)
+                out.keys[count], out.values[count], count = key, 1, count + 1
+                has, fine = key != missing_key(seed), fine and (spelled or not _may_be_a_datetime(cell))
             elif kind <= _TIME:
                 number = _as_number(cell)
                 fine, has = not abs(number) > (MAX_VALUE if kind == _VALUE else MAX_NUMBER), number == number
                 if kind == _NUMBER:
                     out.keys[count], out.values[count], count = bucket_key(seed, number), 1, count + 1
+                elif column == BASE:
+                    notes.base[row], fine = number, abs(number) <= MAX_BASE
                 elif has and kind == _VALUE:
                     out.keys[count], out.values[count], count = seed, number, count + (number != 0)
                 elif has and cell.form == _REAL:
@@ -124,15 +152,12 @@ def unpack(packed: bytes, kinds: Ints, seeds: Keys, present: Ints, out: Features
                     out.values[i] = 1
             elif kind == _LIST and cell.form in (_ARRAY, _MAP):
                 for _ in range(cell.number):
-                    item = _read(at, limit)
+                    item, value = _read(at, limit), 1.0
                     key, fine = _as_category(seed, item, limit)
-                    item = (
-                        _read(item.end, limit)
-                        if cell.form == _MAP
-                        else _Cell(signed(_INTEGER), signed(1), item.end)
-                    )
-                    at, value = item.end, _as_number(item)
-                    fine = fine and not abs(value) > MAX_VALUE
+                    if cell.form == _MAP:
+                        item = _read(item.end, limit)
+                        value = _as_number(item)
+                    at, fine = item.end, fine and not abs(value) > MAX_VALUE
                     if not fine:
                         break
                     out.keys[count], out.values[count] = key, value
@@ -140,10 +165,13 @@ def unpack(packed: bytes, kinds: Ints, seeds: Keys, present: Ints, out: Features
             else:
                 fine = cell.form == _NIL
             if not fine:
-                return row * (len(kinds) - 1) + column - 1
-            present[column] += has or (kind >= _WORDS and count > first)
-            for i in range(first, count):
-                out.columns[i] = column
-        present[0] += 1
+                return ~(row * len(slots) + slot)
+            if column == PART:
+                notes.parts[row], count = out.keys[first] if count > first else missing_key(seed), first
+            elif column != BASE:
+                notes.present[column] += has or (kind >= _WORDS and count > first)
+                for i in range(np.uint64(first), np.uint64(count)):
+                    out.columns[i] = column
+        notes.present[0] += 1
         out.offsets[row + 1] = count
-    return -1
+    return count

@@ -6,14 +6,16 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import numpy as np
 from msgspec.structs import replace
 
 from clickodds.errors import ClickoddsError
 from clickodds.evaluation.calibration import CalibrationCounts, CalibrationReport, Calibrator, fit_calibrator
+from clickodds.features.binding import as_dict
 from clickodds.features.outcomes import outcome_of
+from clickodds.features.plan import Plan
 from clickodds.features.records import Record, RecordEncoder
 from clickodds.learning import Learner
+from clickodds.learning.one_row import RowLearner
 from clickodds.model import passes
 from clickodds.model.passes import Reading, Watcher
 from clickodds.model.predicting import Predicting
@@ -45,7 +47,7 @@ class Model(Predicting):
         self._trainer: Trainer | None = None
         self._export: Export | None = None
         self._calibration: CalibrationReport | None = None
-        self._encoder: RecordEncoder | None = None
+        self._by_rows: tuple[Trainer, RecordEncoder, RowLearner] | None = None
 
     @property
     def spec(self) -> Spec:
@@ -127,18 +129,23 @@ class Model(Predicting):
 
     def learn_one(self, row: Record, label: Any, weight: float = 1.0) -> float:
         """Learn one row, and give its score from before. It does not enter the metrics."""
-        if (trainer := self._trainer) is None:
-            self._refuse_export()
-            trainer = Trainer(resolve_from_row(self._spec, row))
-        encoder = self._encoder or RecordEncoder(trainer.spec)
-        outcome = np.array([[*outcome_of(trainer.spec, label, weight), encoder.base(row)]]).T
-        features = encoder.encode([row], trainer.tally.present)
-        self._trainer, self._encoder = trainer, encoder
-        p = trainer.learner.learn(features, *outcome)
-        trainer.tally.journal.rows += weight > 0
-        if self._calibration:
-            self._drop_calibrator()
-        return float(p[0, -1 if trainer.spec.trials.bagging else 0])
+        trainer, encoder, learner = self._by_rows or self._prepare_for(row)
+        label, weight = outcome_of(trainer.spec, label, weight)
+        space = encoder.encode_one(row)
+        p = learner.learn(space.features, label, weight, space.notes.base)
+        if weight:
+            trainer.tally.journal.rows += 1
+            trainer.tally.present += space.notes.present
+            if self._calibration:
+                self._drop_calibrator()
+        if not self._by_rows:  # only now, since a row that was refused must settle nothing
+            self._trainer, self._by_rows = trainer, (trainer, encoder, learner)
+        return p
+
+    def _prepare_for(self, row: Record) -> tuple[Trainer, RecordEncoder, RowLearner]:
+        self._refuse_export()
+        trainer = self._trainer or Trainer(resolve_from_row(self._spec, as_dict(row, 0)))
+        return trainer, RecordEncoder(Plan(trainer.spec, labelled=False)), RowLearner(trainer.learner)
 
     def result(self) -> Result:
         """The progressive metrics of everything learned so far."""
@@ -257,7 +264,7 @@ class Model(Predicting):
         self._forget()
 
     def _forget(self) -> None:
-        self._encoder, self._record_scorers = None, {}
+        self._by_rows, self._record_scorers = None, {}
 
 
 def load(path: str | os.PathLike[str]) -> Model:
@@ -278,6 +285,8 @@ class _NeverMissing:
 
     def __init__(self, trainer: Trainer) -> None:
         self._tally = trainer.tally
+        self._numbers: dict[object, int] = {name: at for at, name in enumerate(trainer.tally.columns, 1)}
 
     def __contains__(self, column: object) -> bool:
-        return self._tally.coverage().get(str(column)) == 1
+        present = self._tally.present
+        return column in self._numbers and bool(present[self._numbers[column]] == present[0] > 0)

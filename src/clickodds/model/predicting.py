@@ -15,13 +15,22 @@ from clickodds.features.encoder import Encoded
 from clickodds.features.records import Record
 from clickodds.learning import Learner
 from clickodds.logs import open_writer
-from clickodds.model import passes
+from clickodds.model import explaining, passes
 from clickodds.model.comparing import compare
 from clickodds.model.passes import Reading, Watcher
 from clickodds.model.result import Result
 from clickodds.pipeline.journal import Journal
 from clickodds.pipeline.output import aligned, scored_rows
-from clickodds.scoring import FrozenWeights, RecordScorer, Scorer
+from clickodds.scoring import (
+    Explanation,
+    FrozenWeights,
+    Importance,
+    Ranking,
+    RecordScorer,
+    Scorer,
+    Usage,
+    run_auction,
+)
 from clickodds.spec import CONTROL, Spec
 
 
@@ -58,7 +67,52 @@ class Predicting(ABC):
         )
 
     def predict_one(self, row: Record, *, variant: str | None = None, raw: bool = False) -> float:
-        return float(self.record_scorer(variant, raw).score([row]).p[0])
+        """The probability of a click for one dict. It may leave out only keys that were missing in training."""
+        return (self._record_scorers.get((variant, raw)) or self._record_scorer(variant, raw)).score_one(row)
+
+    def rank(
+        self,
+        context: Record,
+        candidates: Sequence[Record],
+        bids: Sequence[float] | Floats | None = None,
+        *,
+        slots: int | None = None,
+        reserve: float = 0.0,
+        exploration: float = 0.0,
+        variant: str | None = None,
+        raw: bool = False,
+    ) -> Ranking:
+        """Score each row `context | candidate`, and order them. With `bids` for a click, also price the winners.
+
+        >>> model.rank({"topic": "cars"}, [{"ad": 7}, {"ad": 9}], bids=[0.4, 0.7], slots=1).order
+        """
+        p, uncertainty = self._record_scorer(variant, raw).score_candidates(context, candidates)
+        return run_auction(p, uncertainty, bids, slots, reserve, exploration)
+
+    def explain(self, row: Record, *, variant: str | None = None, raw: bool = False) -> Explanation:
+        """Each feature of one dict by its column and value, with its share of the margin and the uncertainty."""
+        return self._record_scorer(variant, raw).explain(row)
+
+    def explain_nth(
+        self, data: Any, number: int, *, variant: str | None = None, raw: bool = False, **reading: Any
+    ) -> Explanation:
+        """`explain` for one row of a log, counting from 1."""
+        return explaining.explain_nth(self.scorer(variant, raw), data, number, Reading(**reading))
+
+    def importance(
+        self,
+        data: Any,
+        top: int = 20,
+        *,
+        variant: str | None = None,
+        watcher: Watcher | None = None,
+        **reading: Any,
+    ) -> Importance:
+        """The columns, and the `top` features, that move the margins of these rows most."""
+        scorer, keys = self.scorer(variant, raw=True), self._weights().keys()
+        return explaining.importance(
+            scorer, keys, data, max(top, 0), Reading(**reading), watcher or _Warner()
+        )
 
     def predict_to(
         self,
@@ -105,11 +159,21 @@ class Predicting(ABC):
         """How many weights are not zero."""
         return self._weights().nonzero(self.scorer(variant).number)
 
+    def required_columns(self) -> list[str]:
+        """The keys that a dict must have, if only as None: those never missing in training, and not assumed."""
+        spec, required = self.spec, self._required()
+        columns = [name for name in spec.features if name in required and name not in spec.assume]
+        return [*columns, *([spec.base] if spec.base else [])]
+
     def scorer(self, variant: str | None = None, raw: bool = False) -> Scorer:
         calibrated = not raw and variant in (None, self.spec.main)
         return Scorer(self.spec, self._weights(), variant, self._calibrator if calibrated else None)
 
-    def record_scorer(self, variant: str | None = None, raw: bool = False) -> RecordScorer:
+    def counting_scorer(self, usage: Usage) -> RecordScorer:
+        """A scorer of dicts for one thread, which counts what it is given."""
+        return RecordScorer(self.scorer(), self._required(), usage)
+
+    def _record_scorer(self, variant: str | None, raw: bool) -> RecordScorer:
         if (scorer := self._record_scorers.get((variant, raw))) is None:
             scorer = self._record_scorers[variant, raw] = RecordScorer(
                 self.scorer(variant, raw), self._required()

@@ -1,6 +1,7 @@
 """Weights that only score: ascending keys, found through a directory of their top bits."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from clickodds.compiled.memory import Word, address_of, peek, prefetch, reinterp
 from clickodds.errors import ModelFileError
 from clickodds.features.hashing import INTERCEPT_KEY
 
-WIDTHS = {16: np.dtype(np.float16), 32: np.dtype(np.float32)}
+WIDTHS: dict[int, np.dtype[Any]] = {16: np.dtype(np.float16), 32: np.dtype(np.float32)}
 
 _KEYS_PER_ENTRY = 4  # of the directory, at most on average
 _BLOCK = 64  # keys whose cache misses overlap
@@ -26,7 +27,7 @@ class FrozenWeights:
         self.features, self.has_rates = len(keys) + 1, values.shape[1] == 2
         self.bits = 8 * values.itemsize
         self.bytes = sum(array.nbytes for array in arrays.values())
-        self._table = tuple(map(_read_only, (keys, directory, values.view(np.uint8), common)))
+        self._table: Any = tuple(map(_read_only, (keys, directory, values.view(np.uint8), common)))
 
     @classmethod
     def of(
@@ -53,6 +54,9 @@ class FrozenWeights:
     def read(self, keys: Keys, model: int, weights: Floats, rates: Floats) -> None:
         _read(self._table, self.bits, keys, weights, rates)
 
+    def keys(self) -> Keys:
+        return np.append(INTERCEPT_KEY, self.arrays["keys"])
+
     def nonzero(self, model: int) -> int:
         return int(np.count_nonzero(self.arrays["values"][:, 0]) + (self.arrays["common"][0] != 0))
 
@@ -68,7 +72,7 @@ def _check(keys: Array, directory: Array, values: Array, common: Array) -> None:
     """The kernel follows the directory without checking it."""
     entries = directory.size - 1
     if not (
-        (keys.dtype, directory.dtype, common.dtype) == (np.uint64, np.uint32, np.float64)
+        (keys.dtype.name, directory.dtype.name, common.dtype.name) == ("uint64", "uint32", "float64")
         and (keys.ndim, directory.ndim, common.shape) == (1, 1, (3,))
         and values.dtype in WIDTHS.values()
         and values.shape in ((len(keys), 1), (len(keys), 2))

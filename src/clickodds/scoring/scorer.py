@@ -4,16 +4,23 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from clickodds.compiled import Floats, Keys, kernel
+from clickodds.compiled import Floats, Ints, Keys, kernel
+from clickodds.compiled.direct import direct
 from clickodds.errors import ClickoddsError, SpecError, suggest
 from clickodds.evaluation.calibration import Calibrator
+from clickodds.evaluation.calibration_curves import _apply
 from clickodds.features.examples import Examples, Features
+from clickodds.features.workspace import Workspace
+from clickodds.learning import Learner
+from clickodds.learning.one_row import RowReader
 from clickodds.learning.rule import sigmoid
 from clickodds.scoring.frozen import FrozenWeights
 from clickodds.spec import Layout, Spec
 
 NO_UNCERTAINTY = "This export has no uncertainty scores. Make it again with --uncertainty."
-_NOTHING = np.empty(0)
+
+_NOTHING, _NO_KEYS = np.empty(0), np.empty(0, np.uint64)
+_NO_CURVES = (_NO_KEYS, np.empty(0, np.int64), np.empty((0, 2)))
 
 
 class Weights(Protocol):
@@ -35,10 +42,13 @@ class Scorer:
         name = variant or spec.main
         if name not in spec.models:
             raise SpecError(f"There is no variant {name!r}.{suggest(name, spec.models)}")
-        self.spec, self.calibrator = spec, calibrator
-        self._weights, self.number = weights, spec.models.index(name)
+        self.spec, self.calibrator, self.number = spec, calibrator, spec.models.index(name)
+        self.by = calibrator.by if calibrator else None
         self.has_rates = not isinstance(weights, FrozenWeights) or weights.has_rates
-        uses = Layout(spec).uses
+        self._read = (RowReader.of(weights, self.number) if isinstance(weights, Learner) else weights).read
+        self._curves = (calibrator.keys, calibrator.starts, calibrator.pairs) if calibrator else _NO_CURVES
+        layout = Layout(spec)
+        self.names, uses = layout.names, layout.uses
         self.uses = np.array(uses[self.number if self.number < len(uses) else 0], float)  # by column
 
     def read(self, features: Features, uncertainty: bool) -> tuple[Floats, Floats]:
@@ -47,7 +57,7 @@ class Scorer:
             raise ClickoddsError(NO_UNCERTAINTY)
         count = features.offsets[-1]
         weights, rates = np.empty(count), np.empty(count) if uncertainty else _NOTHING
-        self._weights.read(features.keys[:count], self.number, weights, rates)
+        self._read(np.ascontiguousarray(features.keys[:count], np.uint64), self.number, weights, rates)
         return weights, rates
 
     def score(
@@ -55,26 +65,56 @@ class Scorer:
     ) -> Scores:
         """`parts` has each row's key in the column that the calibrator is divided by."""
         p, spread = np.empty(len(base)), np.empty(len(base)) if uncertainty else _NOTHING
-        _combine(features, *self.read(features, uncertainty), self.uses, base, p, spread)
-        return Scores(self.calibrator.apply(p, parts) if self.calibrator else p, spread)
+        weights, rates = self.read(features, uncertainty)
+        parts = _NO_KEYS if parts is None else parts
+        _combine(features, len(p), weights, rates, self.uses, base, parts, self._curves, p, spread)
+        return Scores(p, spread)
 
     def score_examples(self, examples: Examples, uncertainty: bool = False) -> Scores:
-        by = self.calibrator.by if self.calibrator else None
+        rows = examples.rows
         return self.score(
-            examples.features, examples.rows.base, examples.rows.slices[by].keys if by else None, uncertainty
+            examples.features, rows.base, rows.slices[self.by].keys if self.by else None, uncertainty
+        )
+
+    def score_within(self, space: Workspace, uncertainty: bool) -> float:
+        """Fill in a workspace's weights and scores. Returns the last row's margin."""
+        features, weights, rates = space.features, space.weights, space.rates if uncertainty else _NOTHING
+        _, base, parts = space.notes
+        self._read(features.keys[: space.count], self.number, weights, rates)
+        return _combine_directly(
+            features, space.rows, weights, rates, self.uses, base, parts, self._curves, space.p, space.spread
         )
 
 
 @kernel
 def _combine(
-    features: Features, weights: Floats, rates: Floats, uses: Floats, base: Floats, p: Floats, spread: Floats
-) -> None:
-    for row in range(len(p)):
+    features: Features,
+    rows: int,
+    weights: Floats,
+    rates: Floats,
+    uses: Floats,
+    base: Floats,
+    parts: Keys,
+    curves: tuple[Keys, Ints, Floats],
+    p: Floats,
+    spread: Floats,
+) -> float:
+    margin = 0.0
+    for row in range(rows):
         start, end, margin = np.uint64(features.offsets[row]), np.uint64(features.offsets[row + 1]), base[row]
-        for i in range(start, end):
-            margin += weights[i] * features.values[i]
-        p[row] = sigmoid(margin)
-        if len(spread):
-            spread[row] = 0
+        if len(rates):
+            total = 0.0
             for i in range(start, end):
-                spread[row] += rates[i] * uses[features.columns[i]] * np.float64(features.values[i]) ** 2
+                x = np.float64(features.values[i])
+                margin, total = margin + weights[i] * x, total + rates[i] * uses[features.columns[i]] * x * x
+            spread[row] = total
+        else:
+            for i in range(start, end):
+                margin += weights[i] * features.values[i]
+        p[row] = sigmoid(margin)
+    if len(curves[1]):
+        _apply(p[:rows], parts, curves[0], curves[1], curves[2], p)
+    return margin
+
+
+_combine_directly = direct(_combine)

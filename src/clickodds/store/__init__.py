@@ -1,6 +1,16 @@
 """The model file and exports."""
 
-from clickodds.store.container import MODEL_FILE, Contents, nest, part_of, read_file, write_file
+from clickodds.store.container import MODEL_FILE, Contents, checksum_of, nest, part_of, read_file, write_file
 from clickodds.store.export import Export, room_within
 
-__all__ = ["MODEL_FILE", "Contents", "Export", "nest", "part_of", "read_file", "room_within", "write_file"]
+__all__ = [
+    "MODEL_FILE",
+    "Contents",
+    "Export",
+    "checksum_of",
+    "nest",
+    "part_of",
+    "read_file",
+    "room_within",
+    "write_file",
+]

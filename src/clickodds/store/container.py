@@ -103,6 +103,13 @@ def read_file(path: str | os.PathLike[str]) -> Contents:
     )
 
 
+def checksum_of(path: Path) -> str:
+    """What a file that has been verified gives as its checksum."""
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - _TAIL))
+        return file.read().rpartition(_MARK)[2][: len(_BLANK)].decode()
+
+
 def _verify(path: Path, data: memoryview) -> str:
     start = max(0, len(data) - _TAIL)
     if (found := data[start:].tobytes().rfind(_MARK)) < 0:
