@@ -15,6 +15,7 @@ import msgspec
 from clickodds.errors import ClickoddsError, ModelFileError
 from clickodds.files import replacing
 from clickodds.model import load
+from clickodds.registry import is_registry, live_export
 from clickodds.store import MODEL_FILE, checksum_of
 
 log = logging.getLogger("clickodds.serving")
@@ -30,6 +31,8 @@ class Status(msgspec.Struct, frozen=True):
 
 def resolve(source: Path, name: str | None) -> tuple[Path, str | None]:
     """The file that a model file, run's folder or registry now stands for, and its version if it has one."""
+    if is_registry(source):
+        return live_export(source, name)
     if name is not None:
         raise ClickoddsError(f"--name chooses a model in a registry, and {source} is not one.")
     return source / MODEL_FILE if source.is_dir() else source, None
