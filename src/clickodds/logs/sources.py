@@ -3,7 +3,7 @@
 import io
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import PurePath
 from typing import TypeAlias
 
@@ -77,6 +77,10 @@ class Chunk:
         """Do the heavy part of reading. Any thread may call this."""
         with Naming(self.source):
             return self.work(wanted)
+
+
+class Sequel(partial[Batch]):
+    """A chunk's work that is cheap only in the process that decoded the chunk before it."""
 
 
 Cut: TypeAlias = tuple[float | None, Callable[[Wanted], Batch]]  # a chunk's progress and work
