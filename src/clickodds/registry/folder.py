@@ -4,6 +4,7 @@ clickodds-registry       says what the folder is
 models/NAME/live.json    the version to serve
 models/NAME/events.jsonl each publication, rollback and pruning
 models/NAME/3/           export.odds, model.odds, spec.toml, metrics.json, version.json, gate.html
+    consumers/SYSTEM/        what each model reads
 """
 
 import fcntl

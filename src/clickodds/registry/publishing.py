@@ -5,12 +5,15 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from clickodds.evaluation import Metrics
 from clickodds.model import Model, Watcher, load
+from clickodds.registry.consumption import report_use
 from clickodds.registry.folder import EXPORT_FILE, Registry, checked_name
 from clickodds.registry.gate import Gate, Refused, measure
 from clickodds.registry.records import LearnedLog, Version, label_of, now
+from clickodds.signals import Consumer, enforce
 from clickodds.spec import write_spec
 from clickodds.store import MODEL_FILE
 
@@ -21,6 +24,7 @@ def publish(
     name: str,
     data: Any = None,
     *,
+    catalogue: str | os.PathLike[str] | None = None,
     variant: str | None = None,
     uncertainty: bool = True,
     gate: Gate | None = None,
@@ -32,6 +36,7 @@ def publish(
 ) -> Version:
     """Make a model, or a run's, the live version of `name` if it passes the gate, and raise `Refused` if not.
 
+    First its signals are checked against its catalogue, or the one given, which nothing overrides.
     `data` holds rows that neither it nor the live version has learned. `force` publishes whatever the verdict,
     and is recorded. The page of the comparison goes to `report` even on a refusal. Without `uncertainty` the
     export is smaller, and gives no such score. The other keywords are those of `compare`.
@@ -40,6 +45,8 @@ def publish(
     candidate = model if isinstance(model, Model) else load(model)
     if variant not in (None, candidate.spec.main):
         candidate = candidate.variant(str(variant))
+    for warning in enforce(candidate.spec, catalogue):
+        (watcher or Watcher()).noted(warning)
     trained = candidate.result()
     store = Registry(registry, create=True)
     with store.drafting(name) as draft:
@@ -74,6 +81,10 @@ def publish(
             verdict=verdict,
             forced=verdict.outcome != "passed",
             note=note,
+        )
+        consumer = Consumer.of(candidate.spec, name, number)
+        report_use(
+            store, replace(consumer, catalogue=str(Path(catalogue).resolve())) if catalogue else consumer
         )
         store.release(draft, version)
     return version

@@ -11,6 +11,9 @@ if TYPE_CHECKING:
     from clickodds.registry import Verdict, Version
 
 RegistryPath = Annotated[Path, Option("--registry", metavar="DIR", help="The registry's folder.")]
+CataloguePath = Annotated[
+    Path | None, Option("--catalogue", metavar="FILE", help="By default, the one that the specs name.")
+]
 ModelName = Annotated[
     str | None, Option("--name", metavar="NAME", help="Which model, if the registry has several.")
 ]
@@ -32,6 +35,7 @@ def publish(
     note: Annotated[
         str, Option(metavar="TEXT", help="Kept with the version, such as why it was forced.")
     ] = "",
+    catalogue: CataloguePath = None,
     variant: VariantName = None,
     uncertainty: Annotated[bool, Option(help="Keep in the export what the uncertainty score needs.")] = True,
     max_loss: Annotated[
@@ -66,6 +70,7 @@ def publish(
                 registry,
                 name,
                 data,
+                catalogue=catalogue,
                 variant=variant,
                 uncertainty=uncertainty,
                 gate=registries.Gate(max_loss, max_bias, large_slice),
