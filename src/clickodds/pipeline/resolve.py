@@ -12,6 +12,7 @@ from clickodds.features.inference import Profile, kind_of_cell
 from clickodds.features.records import Record
 from clickodds.features.texts import TAG
 from clickodds.features.times import CLOCKS, ISO, read_time
+from clickodds.pipeline.leaks import LEAK_ROWS, screen_leaks
 from clickodds.pipeline.rates import choose_rates, with_fixed_rates
 from clickodds.pipeline.reading import Reader
 from clickodds.pipeline.sample import SAMPLE_ROWS, Sample
@@ -29,16 +30,15 @@ _LEFT_OUT = {
 
 def resolve(spec: Spec, reader: Reader, note: Note) -> Spec:
     """`note` is told of each choice that the resolved spec does not explain by itself."""
+    # A stream is not kept waiting for the leak check alone.
+    at_hand = all(visit.source.size is not None or visit.source.fingerprint for visit in reader.visits)
     if spec.resolved and not _unformatted(spec):
-        return spec
-    sample = Sample(
-        reader,
-        SAMPLE_ROWS if spec.infers or spec.automatic or _unformatted(spec) else SLICE_ROWS,
-        spec.label,
-    )
+        return screen_leaks(spec, Sample(reader, LEAK_ROWS, spec.label), (), note) if at_hand else spec
+    chooses = spec.infers or spec.automatic or _unformatted(spec)
+    sample = Sample(reader, SAMPLE_ROWS if chooses else LEAK_ROWS if at_hand else SLICE_ROWS, spec.label)
     if sample.tables:
         require_label(spec, sample.tables[0])
-        spec = _read_header(spec, sample)
+        spec = screen_leaks(_read_header(spec, sample), sample, sample.header, note)
         spec = _infer_columns(spec, sample, note) if spec.infers else spec
         spec = _infer_time_formats(spec, sample)
     elif sample.source:
@@ -100,10 +100,10 @@ def _read_namespaces(spec: Spec, sample: Sample, note: Note) -> Spec:
     for role in ("weight", "impressions", "base", "time"):
         if role in spec.roles:
             note(f"{role} = {spec.roles[role]!r} is not used: lines of this format have no such column.")
-    if not spec.infers:
-        return spec
-    if (names := sample.namespaces()) and sample.whole:  # in a longer log, one may first come later
+    names = sample.namespaces() if spec.infers else []
+    if names and sample.whole:  # in a longer log, one may first come later
         spec = _spell_ignored(spec, names)
+    spec = screen_leaks(spec, sample, names, note)
     inferred: dict[str, Kind] = {name: "list" for name in names if not spec.ignores(name)}
     return replace(spec, features=inferred | spec.features)
 
