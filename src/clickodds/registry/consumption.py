@@ -28,7 +28,8 @@ def report_use(registry: Registry, consumer: Consumer) -> None:
 
 def consumers(registry: Registry) -> list[Consumer]:
     """Our live versions, so that a rollback counts at once, and the other systems' latest reports."""
-    ours = [_record_of(registry, OURS, name, registry.live(name)) for name in registry.names()]
+    names = [name for name in registry.names() if not registry.retired(name)]
+    ours = [_record_of(registry, OURS, name, registry.live(name)) for name in names]
     others = sorted(path for path in registry.path.glob("consumers/*/*.json") if path.parent.name != OURS)
     return [consumer for path in (*ours, *others) if (consumer := read_record(path, Consumer)).columns]
 

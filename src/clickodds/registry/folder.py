@@ -2,9 +2,9 @@
 
 clickodds-registry       says what the folder is
 models/NAME/live.json    the version to serve
-models/NAME/events.jsonl each publication, rollback and pruning
+models/NAME/events.jsonl each publication, rollback, pruning and retirement
 models/NAME/3/           export.odds, model.odds, spec.toml, metrics.json, version.json, gate.html
-    consumers/SYSTEM/        what each model reads
+consumers/SYSTEM/        what each model reads
 """
 
 import fcntl
@@ -40,6 +40,8 @@ def live_export(path: str | os.PathLike[str], name: str | None = None) -> tuple[
     registry = Registry(path)
     number = registry.live(name := registry.named(name))
     assert number is not None
+    if registry.retired(name):
+        raise InputError(f"{name!r} is retired. To bring it back, publish it or roll back --to {number}.")
     return registry.folder(name, number) / EXPORT_FILE, label_of(name, number)
 
 
@@ -84,6 +86,9 @@ class Registry:
     def live(self, name: str) -> int | None:
         return pointer.live if (pointer := self._pointer(name)) else None
 
+    def retired(self, name: str) -> bool:
+        return bool((pointer := self._pointer(name)) and pointer.retired)
+
     def versions(self, name: str | None = None) -> list[Version]:
         """Oldest first."""
         return [self.version(name, number) for name in [self.named(name)] for number in self._numbers(name)]
@@ -119,8 +124,13 @@ class Registry:
                 raise InputError(f"{live.label} replaced no version, so there is none to go back to.")
             target = self.version(name, to)
             read_file(self.folder(name, to) / EXPORT_FILE)  # a damaged one never goes live
-            self._point(name, target.number, Event(now(), "rollback", target.number))
+            self._point(name, Event(now(), "rollback", target.number))
         return target
+
+    def retire(self, name: str) -> None:
+        """Take a model out of use, so that it holds on to no signal. Nothing is deleted."""
+        with self._lock(self.named(name), "live"):
+            self._point(name, Event(now(), "retire", self.version(name).number))
 
     def prune(self, name: str | None = None, *, keep: int) -> list[int]:
         """Delete all but the newest `keep` versions. The live one stays, and so does the one that it replaced."""
@@ -171,8 +181,9 @@ class Registry:
                 raise InputError(f"{name!r} was rolled back meanwhile, so nothing was published. Try again.")
             draft.rename(draft.with_name(str(version.number)))
             sync(draft.parent)
-            event = Event(version.published, "force" if version.forced else "publish", version.number)
-            self._point(name, version.number, event)
+            self._point(
+                name, Event(version.published, "force" if version.forced else "publish", version.number)
+            )
 
     def _home(self, name: str) -> Path:
         return self.path / "models" / checked_name(name)
@@ -186,8 +197,9 @@ class Registry:
         numbers = (int(entry.name) for entry in self._home(name).iterdir() if entry.name.isdecimal())
         return sorted(number for number in numbers if number < end)
 
-    def _point(self, name: str, number: int, event: Event) -> None:
-        write_record(self._home(name) / _POINTER, Pointer(number, max(number, self.next_number(name) - 1)))
+    def _point(self, name: str, event: Event) -> None:
+        highest = max(event.number, self.next_number(name) - 1)
+        write_record(self._home(name) / _POINTER, Pointer(event.number, highest, event.action == "retire"))
         self._log(name, [event])
 
     def _log(self, name: str, events: list[Event]) -> None:

@@ -66,7 +66,7 @@ class Version(msgspec.Struct, frozen=True, kw_only=True):
 
 class Event(msgspec.Struct, frozen=True):
     time: datetime
-    action: Literal["publish", "force", "rollback", "prune"]
+    action: Literal["publish", "force", "rollback", "prune", "retire"]
     number: int
 
 
@@ -75,6 +75,7 @@ class Pointer(msgspec.Struct, frozen=True):
 
     live: int
     highest: int  # that has been live, so that a pruned number is never given again
+    retired: bool = False
 
 
 def label_of(name: str, number: int) -> str:

@@ -1,7 +1,6 @@
 """The catalogue: a TOML file of signals and their versions, which teams review like code."""
 
 import os
-import tomllib
 from collections.abc import Iterator, Sequence
 from datetime import date
 from pathlib import Path
@@ -12,6 +11,7 @@ from msgspec import Meta, Struct
 
 from clickodds.errors import SpecError, suggest
 from clickodds.spec import Kind
+from clickodds.spec.toml import read_toml
 
 Status: TypeAlias = Literal["candidate", "allowed", "deprecated"]
 Table = TypeVar("Table")
@@ -65,17 +65,18 @@ class Catalogue:
         for signal in sorted(signals, key=lambda each: each.version):
             self._versions.setdefault(signal.name, []).append(signal)
             for column in signal.columns:
-                if (other := self._by_column.setdefault(column.casefold(), signal)) is not signal:
+                if (other := self._by_column.setdefault(column, signal)) is not signal:
                     raise SpecError(
                         f"{path}: {other.label} and {signal.label} both have the column {column!r}. "
                         "Each version needs columns of its own, which is how its users are known."
                     )
+        self._by_folded = {column.casefold(): signal for column, signal in self._by_column.items()}
         for signal in signals:
             if problem := next(self._problems(signal), None):
                 raise SpecError(f"{path}: {signal.label} {problem}")
 
     def of_column(self, column: str) -> Signal | None:
-        return self._by_column.get(column.casefold())
+        return self._by_column.get(column) or self._by_folded.get(column.casefold())
 
     def find(self, reference: str) -> list[Signal]:
         """What NAME@VERSION means, or every version of NAME, oldest first."""
@@ -111,13 +112,6 @@ class Catalogue:
 
 
 def read_catalogue(path: str | os.PathLike[str]) -> Catalogue:
-    try:
-        tree = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise SpecError(f"Cannot read the catalogue {path}: {error.strerror}.") from None
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise SpecError(f"{path} is not TOML in UTF-8: {error}.") from None
-
     def checked(table: Any, kind: type[Table], place: str) -> Table:
         try:
             return msgspec.convert(table, kind)
@@ -125,7 +119,7 @@ def read_catalogue(path: str | os.PathLike[str]) -> Catalogue:
             raise SpecError(f"{path}{place}: {str(error).replace('`', '').replace('$.', '')}.") from None
 
     signals = []
-    for name, table in checked(tree, _File, "").signals.items():
+    for name, table in checked(read_toml(path, "catalogue"), _File, "").signals.items():
         shared = msgspec.structs.asdict(checked(table, _Entry, f", signal {name!r}"))
         for number, own in shared.pop("versions").items():
             given = msgspec.structs.asdict(checked(own, _Version, f", signal {name}@{number}"))

@@ -12,6 +12,7 @@ from clickodds.signals.catalogue import Catalogue, Signal, read_catalogue
 from clickodds.spec import Kind, Spec
 
 OURS = "clickodds"
+_MOST_HINTS = 10
 
 Level: TypeAlias = Literal["error", "warning", "advice"]
 Cause: TypeAlias = Literal[
@@ -37,7 +38,7 @@ class Consumer(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         kinds = {column: kind for column, kind in spec.features.items() if not spec.ignores(column)}
         return Consumer(
             name=name,
-            columns=tuple(dict.fromkeys([*kinds, *filter(None, [spec.calibration.by])])),
+            columns=tuple(dict.fromkeys([*kinds, *filter(None, [spec.calibration.by, spec.base])])),
             version=version,
             platform=spec.platform,
             problem=spec.problem,
@@ -67,7 +68,7 @@ class SignalError(SpecError):
 
 def check(consumer: Consumer, catalogue: Catalogue, today: date | None = None) -> list[Finding]:
     """Everything that a model's owner should know. By default, `today` is the date in UTC."""
-    today, findings = today or datetime.now(UTC).date(), []
+    today, findings = today or datetime.now(UTC).date(), list[Finding]()
     used: dict[Signal, list[str]] = {}
     for column in consumer.columns:
         if signal := catalogue.of_column(column):
@@ -75,7 +76,7 @@ def check(consumer: Consumer, catalogue: Catalogue, today: date | None = None) -
             continue
         # Looking for a near name is slow, and after a few it is clear that the catalogue is the wrong one.
         known = (name for each in catalogue.signals for name in each.columns)
-        hint = suggest(column, known) if len(findings) < 10 else ""
+        hint = suggest(column, known) if len(findings) < _MOST_HINTS else ""
         message = f"The column {column!r} is no signal in {catalogue.path.name}.{hint}"
         findings.append(Finding("error", "unknown", consumer.label, None, message))
     for signal, columns in used.items():
@@ -134,12 +135,8 @@ def _judge(
         if today > signal.until:
             yield "error", "expired", f"expired after {signal.until}. {advice}"
         else:
-            days = (signal.until - today).days
-            yield (
-                "warning",
-                "deprecated",
-                f"is deprecated, and ends in {days} days, on {signal.until}. {advice}",
-            )
+            end = f"{signal.until}, {(signal.until - today).days:,} days from now"
+            yield "warning", "deprecated", f"is deprecated: its last day is {end}. {advice}"
     elif newer := catalogue.upgrade(signal, consumer.platform, consumer.problem):
         yield "advice", "newer", f"has a newer version, {newer.label} ({', '.join(newer.columns)})."
     if signal.status == "candidate":
@@ -147,8 +144,4 @@ def _judge(
     for column in columns:
         # A VW namespace is inferred as a list, which reads one value as a category does.
         if (kind := consumer.kinds.get(column, signal.kind)) != signal.kind and kind != "list":
-            yield (
-                "warning",
-                "kind",
-                f"is of the kind {signal.kind}, but the model reads {column!r} as {kind}.",
-            )
+            yield "warning", "kind", f"is a {signal.kind} signal, but the model reads {column!r} as {kind}."

@@ -15,7 +15,8 @@ from clickodds.pipeline.reading import Reader, Visit
 from clickodds.pipeline.resolve import resolve
 from clickodds.pipeline.threads import Workers
 from clickodds.signals.catalogue import Signal, read_catalogue
-from clickodds.spec import Layout, SpecSource, read_spec
+from clickodds.signals.checks import Consumer
+from clickodds.spec import SpecSource, read_spec
 
 _PREFACE = """\
 # Each signal has an owner and numbered versions, and each version has columns of its own.
@@ -40,21 +41,18 @@ def draft_catalogue(
 
     In a new file they are allowed. In one that exists, nothing is changed and new ones are candidates.
     """
-    how, path, start = (
-        Reading(**reading),
-        Path(out),
-        with_fixed_rates(read_spec(spec, label=label, slices=[])),
-    )
+    how, path = Reading(**reading), Path(out)
+    start = with_fixed_rates(read_spec(spec, label=label, slices=[]))
     old = read_catalogue(path) if path.exists() else None
     with Workers(how.threads) as workers:
         reader = Reader([Visit(source) for source in how.sources(data, start)], workers)
-        kinds = Layout(resolve(start, reader, (watcher or Watcher()).noted)).kinds
-    new = [column for column in kinds if not (old and old.of_column(column))]
+        model = Consumer.of(resolve(start, reader, (watcher or Watcher()).noted), "draft")
+    new = [column for column in model.columns if not (old and old.of_column(column))]
     with _editing(path) as signals:
         for column in new:
             version = {
                 "columns": [column],
-                "kind": kinds[column],
+                "kind": model.kinds.get(column, "value" if column == start.base else "category"),
                 "status": "candidate" if old else "allowed",
             }
             if column in signals:  # a signal of this name, whose versions have other columns

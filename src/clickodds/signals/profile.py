@@ -9,7 +9,7 @@ from clickodds.features.examples import Features
 from clickodds.features.hashing import missing_key_of
 
 _SKETCH = 4096  # keys. Up to here the count of values is exact, and beyond it within about 2%
-_BINS = 64  # that values are hashed into, to compare periods
+_BINS = 1024  # that values are hashed into, to compare periods
 _FIRST_WIDTH, _PERIODS = 1000, 16  # when the periods run out, each grows to cover two
 
 

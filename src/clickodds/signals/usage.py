@@ -58,4 +58,8 @@ def catalogue_of(consumers: Sequence[Consumer], path: Path | None = None) -> Cat
         raise SpecError(
             f"The models name several catalogues, so choose with --catalogue: {', '.join(named)}."
         )
+    if path is None and not named and not DEFAULT_CATALOGUE.exists():
+        raise SpecError(
+            "No catalogue is named. Give --catalogue, or draft one with `clickodds signals init`."
+        )
     return read_catalogue(path or (named[0] if named else DEFAULT_CATALOGUE))

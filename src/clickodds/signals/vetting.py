@@ -1,45 +1,42 @@
 """Whether a signal earns its place: a model with it and one without learn a log in one pass."""
 
 import os
-from collections.abc import Callable, Collection, Iterable, Sequence
-from typing import Any, Literal
+from collections.abc import Callable, Iterable
+from typing import Any, get_args
 
 import msgspec
-import numpy as np
 from msgspec.structs import replace
 
 from clickodds.errors import InputError, suggest
-from clickodds.evaluation import Change, Evaluator, Summary
+from clickodds.evaluation import Change, Evaluator
 from clickodds.features.encoder import Encoder
 from clickodds.learning import Learner
 from clickodds.learning.index import BYTES_PER_KEY
 from clickodds.model import Reading, Watcher
 from clickodds.pipeline.audit import Audit
-from clickodds.pipeline.leaks import Leak, find_leaks
+from clickodds.pipeline.leaks import find_leaks
 from clickodds.pipeline.rates import choose_rates, with_fixed_rates
 from clickodds.pipeline.reading import Reader, Visit
 from clickodds.pipeline.resolve import resolve
 from clickodds.pipeline.sample import SAMPLE_ROWS, Sample
 from clickodds.pipeline.threads import Workers
 from clickodds.pipeline.trainer import Trainer
+from clickodds.signals import verdicts
 from clickodds.signals.catalogue import Catalogue, Signal, read_catalogue
 from clickodds.signals.editing import allow as allow_list
 from clickodds.signals.profile import SignalProfile
-from clickodds.spec import Kind, Layout, Spec, SpecSource, Variant, find_column, literal_glob, read_spec
-
-WITHOUT, WITH = "without", "with"
-
-_LEAST_COVERAGE = 0.01
-_MOST_DISTINCT = 0.9  # of the rows that have a value
-_LEAST_STEADY = 0.5  # the lowest coverage of a period, over the highest
-_MOST_SHIFT = 0.5
-_MOST_LOSS = 0.2  # percent, for a version that replaces another
-
-
-class Trial(msgspec.Struct, frozen=True):
-    name: Literal["coverage", "cardinality", "stability", "gain", "memory", "leakage"]
-    passed: bool
-    finding: str
+from clickodds.signals.verdicts import WITH, WITHOUT, Trial
+from clickodds.spec import (
+    Kind,
+    Layout,
+    Spec,
+    SpecSource,
+    Variant,
+    find_column,
+    literal_glob,
+    parse_size,
+    read_spec,
+)
 
 
 class Vetting(msgspec.Struct, frozen=True):
@@ -65,6 +62,7 @@ def vet(
     settings: Iterable[str] = (),
     catalogue: str | os.PathLike[str] | None = None,
     allow: bool = False,
+    max_memory: str | int = "1GB",
     watcher: Watcher | None = None,
     **reading: Any,
 ) -> Vetting:
@@ -78,15 +76,15 @@ def vet(
     entry = book.find(signal)[-1] if book else None
     if allow and (entry is None or entry.status == "deprecated"):
         raise InputError(f"Only a candidate in a catalogue can be allow-listed, which {signal!r} is not.")
+    if (limit := parse_size(max_memory)) is None:
+        raise InputError(f'The most memory must be a size such as "1GB", not {max_memory!r}.')
     with Workers(how.threads) as workers:
         reader = Reader([Visit(source) for source in how.sources(data, base)], workers, 0, how.batch_rows)
         sample = Sample(reader, SAMPLE_ROWS, base.label)
         kinds = _kinds(signal, entry, sample)
         trial, replaced = _trial_spec(base, kinds, book, entry, reader, watcher.noted)
-        trial, leaks = (
-            read_spec(choose_rates(trial, sample, watcher.noted)),
-            find_leaks(trial, sample, list(kinds)),
-        )
+        trial = read_spec(choose_rates(trial, sample, watcher.noted))
+        leaks = find_leaks(trial, sample, list(kinds))
         del sample
         trainer, evaluator = Trainer(trial), Evaluator([WITHOUT, WITH])
         profile = SignalProfile(Layout(trial).names, list(kinds))
@@ -101,10 +99,11 @@ def vet(
     summary = evaluator.summary()
     size = profile.distinct * (Learner(replace(trial, variants={})).table.state.shape[1] + BYTES_PER_KEY)
     trials = [
-        *_judge_values(profile, summary, kinds.values()),
-        _judge_gain(summary, replaced),
-        Trial("memory", True, f"It adds about {size / 1e6:,.3f} MB to training, before any cross."),
-        _judge_leaks(leaks),
+        *verdicts.judge_values(profile, kinds.values()),
+        verdicts.judge_stability(profile, summary, kinds.values()),
+        verdicts.judge_gain(summary, replaced),
+        verdicts.judge_memory(size, limit),
+        verdicts.judge_leaks(leaks, summary),
     ]
     passed = all(each.passed for each in trials)
     if allowed := allow and passed:
@@ -131,7 +130,7 @@ def _kinds(signal: str, entry: Signal | None, sample: Sample) -> dict[str, Kind]
         if not (column := find_column(wanted, offered)):
             raise InputError(f"The first rows have no column {wanted!r}.{suggest(wanted, offered)}")
         guess = "list" if not sample.tables else entry.kind if entry else sample.profile(column).guess()
-        kinds[column] = "category" if guess == "row id" or guess == "query id" or guess == "nested" else guess
+        kinds[column] = next((kind for kind in get_args(Kind) if kind == guess), "category")
     return kinds
 
 
@@ -160,7 +159,9 @@ def _trial_spec(
         memory=replace(base.memory, sharing="exact"),
     )
     spec = resolve(start, reader, note)
-    others = {name: book and book.of_column(name) for name in Layout(spec).kinds if name not in kinds}
+    others = {
+        name: book.of_column(name) if book else None for name in Layout(spec).kinds if name not in kinds
+    }
     # Another candidate in the log must not hide this one's gain.
     untried = [name for name, each in others.items() if book and name not in given and not _in_use(each)]
     replaced = [
@@ -188,60 +189,3 @@ def _in_use(signal: Signal | None) -> bool:
 
 def _succeeds(book: Catalogue | None, new: Signal, old: Signal) -> bool:
     return old.name == new.name or (book is not None and book.replacement(old) is new)
-
-
-def _judge_values(profile: SignalProfile, summary: Summary, kinds: Collection[Kind]) -> Iterable[Trial]:
-    coverage, distinct = profile.covered / profile.rows, profile.distinct
-    yield Trial(
-        "coverage", coverage >= _LEAST_COVERAGE, f"{coverage:.1%} of {profile.rows:,} rows have a value."
-    )
-    unique = distinct > _MOST_DISTINCT * profile.covered and list(kinds) == ["category"]
-    yield Trial(
-        "cardinality", not unique, f"It has {distinct:,} features{', which hardly ever recur' * unique}."
-    )
-
-    shares, shifts = (
-        profile.coverages(),
-        profile.shifts() * ("time" not in kinds),
-    )  # a time is meant to move on
-    worse = [period.name for period in summary.timeline if period.verdict(WITH) == "worse"]
-
-    def period(at: int) -> str:
-        return f"rows {at * profile.width + 1:,} to {min((at + 1) * profile.width, profile.rows):,}"
-
-    if len(shares) < 3:
-        yield Trial("stability", False, f"{profile.rows:,} rows are too few to show whether it is stable.")
-    elif shares.min() + 3 * np.sqrt(coverage / profile.width) < _LEAST_STEADY * shares.max():
-        low = f"{shares.min():.1%} in {period(int(shares.argmin()))}"
-        yield Trial("stability", False, f"Its coverage is {low}, and {shares.max():.1%} elsewhere.")
-    elif shifts.max() > _MOST_SHIFT:
-        yield Trial(
-            "stability", False, f"{shifts.max():.0%} of its values change by {period(int(shifts.argmax()))}."
-        )
-    elif worse and summary.overall.verdict(WITH) == "better":
-        yield Trial("stability", False, f"It gains overall, but clearly loses in {worse[0]}.")
-    else:
-        spread = f"coverage stays within {shares.min():.1%} to {shares.max():.1%}"
-        yield Trial(
-            "stability",
-            True,
-            f"In {len(shares)} periods, {spread} and up to {shifts.max():.0%} of values move.",
-        )
-
-
-def _judge_gain(summary: Summary, replaced: Sequence[str]) -> Trial:
-    change = summary.overall.models[WITH].changes.get("logloss")
-    if change is None or change.low is None or change.high is None:
-        return Trial("gain", False, f"{summary.overall.clicks:,.0f} clicks are not enough data.")
-    figures = f"log loss changes by {change.percent:+.2f}% ({change.low:+.2f}% to {change.high:+.2f}%)"
-    if replaced:
-        finding = f"In place of {', '.join(replaced)}, {figures}. It may lose up to {_MOST_LOSS:g}%."
-        return Trial("gain", change.high <= _MOST_LOSS, finding)
-    return Trial(
-        "gain", change.high < 0, f"With it, {figures}: {'a' if change.high < 0 else 'no'} clear gain."
-    )
-
-
-def _judge_leaks(leaks: dict[str, Leak]) -> Trial:
-    findings = [f"{column!r} gives the label away: {leak.how}." for column, leak in leaks.items()]
-    return Trial("leakage", not leaks, " ".join(findings) or "It does not give the label away.")

@@ -35,6 +35,7 @@ def read_spec(source: SpecSource = None, settings: Iterable[str] = (), **keys: A
         _apply(tree, setting)
     _check_names(tree, Spec, "")
     _widen(tree)
+    _anchor(tree, Path())
     try:
         return check(msgspec.convert(tree, Spec))
     except msgspec.ValidationError as error:
@@ -56,12 +57,23 @@ def as_tree(source: SpecSource) -> dict[str, Any]:
     """The keys that a spec sets, as nested dicts."""
     if source is None or isinstance(source, Spec | Mapping):
         return _plain(source or {})
+    return _anchor(read_toml(source, "spec"), Path(source).parent)
+
+
+def read_toml(path: str | os.PathLike[str], what: str) -> dict[str, Any]:
     try:
-        return tomllib.loads(Path(source).read_text(encoding="utf-8-sig"))
+        return tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
     except OSError as error:
-        raise SpecError(f"Cannot read the spec {source}: {error.strerror}.") from None
+        raise SpecError(f"Cannot read the {what} {path}: {error.strerror}.") from None
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise SpecError(f"{source} is not TOML in UTF-8: {error}.") from None
+        raise SpecError(f"{path} is not TOML in UTF-8: {error}.") from None
+
+
+def _anchor(tree: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """A model is published and checked from other folders than the one that it was trained in."""
+    if (catalogue := tree.get("catalogue")) and isinstance(catalogue, str):
+        tree["catalogue"] = os.path.normpath((folder / catalogue).absolute())
+    return tree
 
 
 def _plain(value: Any) -> dict[str, Any]:

@@ -129,6 +129,7 @@ def vet(
     allow: Annotated[
         bool, Option("--allow", help="If it passes, mark it as allowed in the catalogue.")
     ] = False,
+    max_memory: Annotated[str, Option(metavar="SIZE", help="The most that it may add to training.")] = "1GB",
     format: Format = None,
     delimiter: Delimiter = None,
     encoding: Encoding = None,
@@ -151,6 +152,7 @@ def vet(
             settings=settings or (),
             catalogue=catalogue,
             allow=allow,
+            max_memory=max_memory,
             watcher=watcher,
             **reading(format, delimiter, encoding, header, threads),
         )
@@ -187,7 +189,7 @@ def report(
         name=name, system=system, columns=tuple(columns or ()), platform=platform, problem=problem
     )
     report_use(Registry(registry, create=True), consumer)
-    show(f"{consumer.label} reads {len(consumer.columns):,} columns.")
+    show(f"{consumer.label} reads {len(consumer.columns):,} columns, as recorded in {registry}.")
 
 
 def _survey(registry: Path, catalogue: Path | None, signal: str | None = None) -> list["Usage"]:

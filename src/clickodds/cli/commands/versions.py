@@ -25,11 +25,14 @@ def versions(
     if prune is not None:
         say(f"Deleted {len(store.prune(name, keep=prune)):,} versions.")
     names = [store.named(name)] if name else store.names()
-    listed = [(each, each.number == store.live(model)) for model in names for each in store.versions(model)]
+    states = {(model, store.live(model)): "retired" if store.retired(model) else "live" for model in names}
+    listed = [
+        (each, states.get((model, each.number), "")) for model in names for each in store.versions(model)
+    ]
     if json:
         show_json(
             {
-                "versions": [msgspec.to_builtins(each) | {"live": live} for each, live in listed],
+                "versions": [msgspec.to_builtins(each) | {"live": state == "live"} for each, state in listed],
                 "events": {model: msgspec.to_builtins(store.events(model)) for model in names},
             }
         )
@@ -39,7 +42,7 @@ def versions(
         rows = [
             [
                 each.label,
-                "live" if live else "",
+                state,
                 f"{each.published:%Y-%m-%d %H:%M}",
                 f"forced ({each.verdict.outcome})" if each.forced else "passed",
                 each.note,
@@ -47,7 +50,7 @@ def versions(
                 figure(each.metrics.logloss, ".5f"),
                 figure(next((c.percent for c in each.verdict.checks if c.name == "overall"), None), "+.2f"),
             ]
-            for each, live in listed
+            for each, state in listed
         ]
         header = [
             "version",
