@@ -119,23 +119,23 @@ def _lists(values: Sequence[Any]) -> pa.Array:
 
 
 def _maps(values: Sequence[Any]) -> pa.Array:
-    groups = [list(_entries(value, "", MAX_NESTING)) for value in values]
+    groups = [list(entries(value)) for value in values]
     names = pa.array([name for group in groups for name, _ in group], pa.string())
     numbers = pa.array([number for group in groups for _, number in group], pa.float64())
     offsets, missing = _offsets(groups, values)
     return pa.MapArray.from_arrays(offsets, names, numbers, mask=missing)
 
 
-def _entries(value: Any, path: str, levels: int) -> Iterator[tuple[str, float]]:
-    """An object as features and their values. A member that is no number is the feature `name=text`."""
+def entries(value: Any, path: str = "", levels: int = MAX_NESTING) -> Iterator[tuple[str, float]]:
+    """An object as features and their values. A member that is no number is `name:text`, as in VW text."""
     if isinstance(value, Mapping):
         if levels == 0:
             raise InputError(f"{TOO_DEEP}.")
         for key, member in value.items():
-            yield from _entries(_plain(member), f"{path}.{key}" if path else str(key), levels - 1)
+            yield from entries(_plain(member), f"{path}.{key}" if path else str(key), levels - 1)
     elif path and isinstance(value, Real) and not isinstance(value, bool):
         yield path, float(str(value)) if isinstance(value, int) else float(value)  # too large is infinite
     else:
         for member in _members(value):
             if (text := _spell(_plain(member))) is not None:
-                yield f"{path}={text}" if path else text, 1.0
+                yield f"{path}:{text}" if path else text, 1.0

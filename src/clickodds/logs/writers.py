@@ -1,7 +1,8 @@
 """Writing batches to a file or to standard output."""
 
+import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ import pyarrow as pa
 
 from clickodds.errors import InputError
 from clickodds.files import replacing
-from clickodds.logs.sources import read_suffixes
+from clickodds.logs.sources import Source, read_suffixes
 
 _GROUP_ROWS = 2**16  # Parquet row groups of this size can be read back in parallel, in little memory
 
@@ -30,6 +31,10 @@ class Writer:
         self._schema: pa.Schema | None = None
         self._columnar: Any = None
         self._waiting: list[pa.RecordBatch] = []
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy in another process can only prepare."""
+        return Writer, (None, self._format, self._codec)
 
     def prepare(self, batch: pa.RecordBatch) -> Prepared:
         from clickodds.logs import formatting
@@ -110,6 +115,12 @@ def _cast_exactly(column: pa.Array, to: pa.DataType) -> pa.Array | None:
         if to == pa.string() or cast.cast(column.type).equals(column):
             return cast
     return None
+
+
+def refuse_replacing(out: str | os.PathLike[str], sources: Iterable[Source]) -> None:
+    """An output that took the place of one of its inputs would lose that log."""
+    if Path(out).is_file() and any(Path(log.name).is_file() and Path(log.name).samefile(out) for log in sources):
+        raise InputError(f"The output would replace {out}, which it is made from. Give it another name.")
 
 
 @contextmanager
