@@ -7,6 +7,8 @@ import pyarrow as pa
 
 import clickodds
 from clickodds.features.encoder import Encoder
+from clickodds.features.plan import Plan
+from clickodds.features.records import RecordEncoder
 from clickodds.logs import ReadOptions, find_sources
 from clickodds.model import Watcher
 
@@ -51,6 +53,12 @@ def rows_of(features):
     assert [len(row) for row in rows] == np.diff(offsets).tolist(), "a key is repeated"
     assert [row.pop(1) for row in rows] == [1] * len(rows)
     return rows
+
+
+def encode_dicts(rows, **spec):
+    """`rows_of`, by the way in for single rows."""
+    encoder = RecordEncoder(Plan(clickodds.read_spec(spec), labelled=False))
+    return rows_of(encoder.encode(rows).own_features())
 
 
 def features_of(cells, kind, **spec):

@@ -20,11 +20,11 @@ from sklearn.utils.validation import (
 
 from clickodds.compiled import Array, Floats, Ints
 from clickodds.errors import InputError, SpecError
+from clickodds.features.crosses import compile_crosses
 from clickodds.features.examples import Examples, Features, Rows
 from clickodds.features.hashing import INTERCEPT_KEY
 from clickodds.features.matrices import NAMESPACE, Matrix, index_keys
 from clickodds.features.outcomes import Faults, make_rows
-from clickodds.features.records import RecordEncoder
 from clickodds.learning import Learner
 from clickodds.model import Model
 from clickodds.pipeline.rates import choose_rates
@@ -33,7 +33,7 @@ from clickodds.pipeline.sample import SAMPLE_CELLS, SAMPLE_ROWS
 from clickodds.pipeline.threads import Workers
 from clickodds.pipeline.trainer import Trainer
 from clickodds.scoring import Scorer
-from clickodds.spec import RATES, Spec, SpecSource, as_tree, read_spec
+from clickodds.spec import RATES, Layout, Spec, SpecSource, as_tree, read_spec
 
 Outcome = TypeVar("Outcome")
 
@@ -285,9 +285,10 @@ def _batches(
     matrix: Matrix, order: Ints, spec: Spec, then: Callable[[Ints, Features], Outcome]
 ) -> Iterator[Outcome]:
     """What `then` makes of each run of rows and their features, worked out ahead on other threads."""
-    plain = not (matrix.may_repeat or spec.crosses or spec.variants or spec.trials != Spec().trials)
-    finish = (lambda features: features) if plain else RecordEncoder(spec).finish
+    crosses = compile_crosses(Layout(spec))
     width = (1 + matrix.sizes.mean()) ** max(map(len, spec.crosses), default=1)
     runs = np.array_split(order, min(len(order), 1 + int(len(order) * width / _BATCH)))
     with Workers(None if len(runs) > 1 else 1) as workers:
-        yield from workers.map(lambda chosen: then(chosen, finish(matrix.features(chosen))), runs)
+        yield from workers.map(
+            lambda chosen: then(chosen, matrix.features(chosen, crosses, spec.trials)), runs
+        )

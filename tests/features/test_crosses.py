@@ -2,10 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clickodds import InputError, Model, SpecError, read_spec
-from clickodds.features.records import RecordEncoder
+from clickodds import InputError, Model, SpecError
 from tests import reference
-from tests.logged import RATES, encode, rows_of
+from tests.logged import RATES, encode, encode_dicts, rows_of
 
 COLUMNS = ["a", "ad", "advertiser"]
 cells = st.dictionaries(st.sampled_from("wxyz"), st.sampled_from([1.0, 2.0, -0.5]), max_size=3)
@@ -25,7 +24,7 @@ def test_crosses_are_the_products_of_their_members(rows, crosses, cross_only):
         alone = [item for column in keyed if column not in cross_only for item in keyed[column].items()]
         expected.append(dict(alone + [item for cross in crosses for item in reference.crossed(keyed, cross)]))
     assert rows_of(encode(rows, **spec).examples.features) == expected
-    assert rows_of(RecordEncoder(read_spec(spec)).encode(rows)) == expected
+    assert encode_dicts(rows, **spec) == expected
 
 
 def test_swapped_values_differ_and_swapped_words_do_not():

@@ -8,15 +8,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clickodds import read_spec
-from clickodds.features.records import RecordEncoder
 from tests import reference
-from tests.logged import encode, features_of, rows_of
+from tests.logged import encode, encode_dicts, features_of, rows_of
 
 
 def from_dicts(cells, kind, **spec):
-    encoder = RecordEncoder(read_spec(spec, features={"c": kind}))
-    return [rows_of(encoder.encode([{"c": cell}]))[0] for cell in cells]
+    return [encode_dicts([{"c": cell}], features={"c": kind}, **spec)[0] for cell in cells]
 
 
 def indicators(*texts):

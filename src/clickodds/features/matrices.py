@@ -7,10 +7,14 @@ import numpy as np
 from clickodds.compiled import Array, Ints, Keys, helper, kernel
 from clickodds.compiled.memory import Word, address_of, prefetch
 from clickodds.errors import InputError
+from clickodds.features.crosses import Crosses, add_crosses, crossed_sizes, merge_repeats
 from clickodds.features.examples import MAX_FEATURES, TOO_MANY_FEATURES, Features
 from clickodds.features.hashing import INTERCEPT_KEY, column_seed
 from clickodds.features.numbers import ABSURD_VALUE, MAX_VALUE
+from clickodds.features.outcomes import Faults
 from clickodds.features.spelling import integer_key
+from clickodds.features.trials import transform
+from clickodds.spec.settings import Trials
 
 NAMESPACE = "_"  # the one column that a matrix is
 
@@ -24,7 +28,7 @@ class Matrix:
     def __init__(self, matrix: Any) -> None:
         self._dense, self._seed = isinstance(matrix, np.ndarray), column_seed(NAMESPACE)
         rows, width = matrix.shape
-        self._matrix, self.may_repeat = matrix, not (self._dense or matrix.has_canonical_format)
+        self._matrix, self._may_repeat = matrix, not (self._dense or matrix.has_canonical_format)
         self.sizes: Ints = np.full(rows, width) if self._dense else np.diff(matrix.indptr)  # at most
         self._keys = index_keys(width if self._dense or width <= _TABLED else 0)
         values = matrix if self._dense else matrix.data
@@ -33,7 +37,16 @@ class Matrix:
         if self.sizes.max(initial=0) > MAX_FEATURES:
             raise InputError(f"Row {self.sizes.argmax()} of X has {TOO_MANY_FEATURES}.")
 
-    def features(self, rows: Ints) -> Features:
+    def features(self, rows: Ints, crosses: Crosses | None, trials: Trials) -> Features:
+        features, faults = self._stored(rows), Faults()
+        if self._may_repeat:
+            merge_repeats(features, faults)
+        sizes = crossed_sizes(features, crosses, faults)
+        for row, cause in faults.items():
+            raise InputError(f"Row {rows[row]} of X has {cause}.")
+        return transform(features if crosses is None else add_crosses(features, crosses, sizes), trials)
+
+    def _stored(self, rows: Ints) -> Features:
         """A sparse row that has an index twice has its key twice."""
         matrix, out = self._matrix, Features.allocate(len(rows), int(self.sizes[rows].sum()) + len(rows) + 1)
         if self._dense:

@@ -119,7 +119,9 @@ def _cast_exactly(column: pa.Array, to: pa.DataType) -> pa.Array | None:
 
 def refuse_replacing(out: str | os.PathLike[str], sources: Iterable[Source]) -> None:
     """An output that took the place of one of its inputs would lose that log."""
-    if Path(out).is_file() and any(Path(log.name).is_file() and Path(log.name).samefile(out) for log in sources):
+    if Path(out).is_file() and any(
+        Path(log.name).is_file() and Path(log.name).samefile(out) for log in sources
+    ):
         raise InputError(f"The output would replace {out}, which it is made from. Give it another name.")
 
 
