@@ -12,6 +12,8 @@ from typing import Any
 import pyarrow as pa
 from isal import igzip
 
+from clickodds.logs.sources import Source
+
 PIECE_BYTES = 2**21
 PATIENCE = 0.2  # seconds for which a pipe may fill a block before what has come is handed on
 
@@ -21,6 +23,11 @@ _CODECS |= {b"BZh%d1AY" % level: "bz2" for level in range(1, 10)}
 
 def codec_of(start: bytes) -> str | None:
     return next((codec for magic, codec in _CODECS.items() if start.startswith(magic)), None)
+
+
+def is_pipe(source: Source) -> bool:
+    """A table in memory has no size either, but is named after its type."""
+    return source.size is None and (source.name == "<stdin>" or not source.name.startswith("<"))
 
 
 class _Pipe(io.FileIO):

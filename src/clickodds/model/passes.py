@@ -1,23 +1,22 @@
 """One pass over a log: to learn it, to evaluate on it or to score it."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from math import inf
 from typing import Any, TypeVar
-
-import numpy as np
 
 from clickodds.compiled import Floats
 from clickodds.errors import InputError
 from clickodds.features.encoder import Encoded, Encoder
 from clickodds.logs import ReadOptions, Source, find_sources
+from clickodds.logs.streams import is_pipe
 from clickodds.pipeline.audit import Audit
 from clickodds.pipeline.journal import Journal, RejectedRow
 from clickodds.pipeline.queries import sampled
 from clickodds.pipeline.reading import Piece, Reader, Visit
 from clickodds.pipeline.threads import Workers, uninterrupted
 from clickodds.pipeline.trainer import Tally, Trainer
-from clickodds.scoring import Scorer
 from clickodds.spec import Spec
 
 Outcome = TypeVar("Outcome")
@@ -27,7 +26,7 @@ _MOST_NAMED = 5  # of the files that are passed over
 
 @dataclass(frozen=True)
 class Reading:
-    """How to read a log. None of the last two changes any result."""
+    """How to read a log. None of the last three changes any result."""
 
     format: str | None = None
     delimiter: str | None = None
@@ -35,6 +34,7 @@ class Reading:
     header: bool | None = None
     threads: int | None = None
     batch_rows: int | None = None
+    ray: str | None = None  # the address of a Ray cluster to work on, or "local"
 
     def sources(self, data: Any, spec: Spec) -> list[Source]:
         if isinstance(data, list) and data and isinstance(data[0], Source):
@@ -43,6 +43,21 @@ class Reading:
             self.format, self.delimiter, self.encoding, self.header, spec.columns, spec.label
         )
         return find_sources(data, options)
+
+    def reader(self, visits: Sequence[Visit], workers: Workers, number: int = 0) -> Reader:
+        if self.ray is None:
+            return Reader(visits, workers, number, self.batch_rows)
+        from clickodds.cluster import connect
+
+        return connect(self.ray).reader(visits, workers, number, self.batch_rows)
+
+    def learners(self, trainer: Trainer, watcher: "Watcher") -> AbstractContextManager[None]:
+        """Inside this, a cluster's nodes hold the trainer's variants."""
+        if self.ray is None:
+            return nullcontext()
+        from clickodds.cluster import connect
+
+        return connect(self.ray).dividing(trainer, watcher.noted)
 
 
 class Watcher:
@@ -60,6 +75,22 @@ class Watcher:
     def scored(self, piece: Piece, p: Floats, tally: Tally) -> None:
         """A piece is done, with a column of `p` for each model. This is a moment at which a model may be saved."""
 
+    def lessons(self, trainer: Trainer, reader: Reader, keep: Sequence[str], resume: bool) -> Iterator[Piece]:
+        """The pieces to learn. A log that would give a wrong model is refused."""
+        spec, journal, sources = (
+            trainer.spec,
+            trainer.tally.journal,
+            [visit.source for visit in reader.visits],
+        )
+        pieces = Audit(spec, self.rejected, learning=True).watch(
+            reader.pieces(Encoder(spec, labelled=True, keep=keep), sample=spec.subsample < 1),
+            hold=all(
+                (source.size is not None or source.fingerprint) and not is_pipe(source) for source in sources
+            ),
+            may_be_empty=resume and any(map(journal.progress, sources)),
+        )
+        return sampled(spec, pieces, journal.open_query) if spec.subsample < 1 else pieces
+
 
 def plan_visits(
     sources: Sequence[Source], journal: Journal, resume: bool, note: Callable[[str], None]
@@ -70,7 +101,7 @@ def plan_visits(
         before = journal.progress(source)
         twice = source.fingerprint in listed
         listed.add(source.fingerprint or "")
-        if resume and (twice or (before and before.complete)):
+        if resume and (twice or (before and before.complete and not is_pipe(source))):
             alias = f", as {before.name}" if before and before.name != source.name else ""
             passed.append(f"{source.name} has been learned already{alias}, so it is passed over.")
         elif resume:
@@ -85,17 +116,8 @@ def plan_visits(
 
 
 def learn(trainer: Trainer, reader: Reader, watcher: Watcher, keep: Sequence[str], resume: bool) -> None:
-    spec, journal, table = trainer.spec, trainer.tally.journal, trainer.learner.table
-    pieces = reader.pieces(Encoder(spec, labelled=True, keep=keep), sample=spec.subsample < 1)
-    finite = all(visit.source.size is not None or visit.source.fingerprint for visit in reader.visits)
-    pieces = Audit(spec, watcher.rejected, learning=True).watch(
-        pieces,
-        hold=finite,
-        may_be_empty=resume and any(journal.progress(visit.source) for visit in reader.visits),
-    )
-    if spec.subsample < 1:
-        pieces = sampled(spec, pieces, journal.open_query)
-    for piece in pieces:
+    table = trainer.learner.table
+    for piece in watcher.lessons(trainer, reader, keep, resume):
         evicted = table.evicted
         with uninterrupted():
             watcher.scored(piece, trainer.learn(piece), trainer.tally)
@@ -103,26 +125,6 @@ def learn(trainer: Trainer, reader: Reader, watcher: Watcher, keep: Sequence[str
             watcher.noted(
                 "The model has reached memory.limit. From here on it evicts the features that matter least."
             )
-
-
-def evaluate(spec: Spec, scorers: dict[str, Scorer], data: Any, reading: Reading, watcher: Watcher) -> Tally:
-    def score(piece: Piece) -> Piece:
-        if piece.encoded:
-            piece.scores = np.column_stack(
-                [each.score_examples(piece.encoded.examples).p for each in scorers.values()]
-            )
-        return piece
-
-    tally = Tally(spec, list(scorers))
-    with Workers(reading.threads) as workers:
-        reader = Reader(
-            [Visit(source) for source in reading.sources(data, spec)], workers, 0, reading.batch_rows
-        )
-        pieces = reader.map(Encoder(spec, labelled=True), score)
-        for piece in Audit(spec, watcher.rejected, learning=False).watch(pieces, hold=False):
-            tally.add(piece, p := np.empty((0, len(scorers))) if piece.scores is None else piece.scores)
-            watcher.scored(piece, p, tally)
-    return tally
 
 
 def score(

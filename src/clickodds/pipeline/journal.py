@@ -40,6 +40,8 @@ class Journal(msgspec.Struct):
     numbered: int = 0  # rows that have been given a number for sampling
     # When sampling: the last query's key, and whether it has a click.
     open_query: tuple[int, bool] | None = None
+    # Of rows from a live join: the time of the last, and how many had that time.
+    joined: tuple[int, int] | None = None
     rows: int = 0  # learned, or evaluated
     skipped: int = 0  # sampled out, or without label or weight
     repeated: int = 0  # learned again, and so left out of the metrics

@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from clickodds.training.session import Run, open_session
+from clickodds.training.session import Run, Session, open_session
 
 
 def train(data: Any, out: str | os.PathLike[str] | None = None, **options: Any) -> Run:
@@ -11,5 +11,5 @@ def train(data: Any, out: str | os.PathLike[str] | None = None, **options: Any) 
 
     The options are those of `RunOptions` and of `Reading`.
     """
-    with open_session(out, **options) as session:
+    with open_session(Session, out, **options) as session:
         return session.run(lambda: session.feed(session.sources(data)))

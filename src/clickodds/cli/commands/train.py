@@ -3,6 +3,7 @@ from typing import Annotated
 
 from typer import Option, Typer
 
+from clickodds.cli.cluster_options import Ray
 from clickodds.cli.options import (
     Data,
     Delimiter,
@@ -49,6 +50,7 @@ def train(
     encoding: Encoding = None,
     header: Header = None,
     threads: Threads = None,
+    ray: Ray = None,
     json: Json = False,
 ) -> None:
     """Learn a click model from a log, in one pass."""
@@ -70,6 +72,7 @@ def train(
             predictions=predictions,
             keep=keep or (),
             watcher=watcher,
+            ray=ray,
             **reading(format, delimiter, encoding, header, threads),
         )
     if json:
