@@ -76,6 +76,8 @@ def test_files_with_no_header(saved):
     assert read(path).rows[0] == {"c1": "1", "c2": "a", "c3": "3"}
     assert read(path, **names).rows == read(saved(CLEAN, "headed.csv"), **names).rows == ROWS
     assert read(saved("a,3\nb,\n"), **names).rows == [{"site": "a", "n": "3"}, {"site": "b", "n": ""}]
+    assert read(saved("a,3,\nb,,\n"), **names).rows == [{"site": "a", "n": "3"}, {"site": "b", "n": ""}]
+    assert read(saved("1,a,\n0,b,\n"), **names).rows[0] == {"click": "1", "site": "a", "n": ""}
     assert len(read(saved("a,b\nc,d\n"), header=False).rows) == 2
     assert read(saved("1,2\n3,4\n"), header=True).rows == [{"1": "3", "2": "4"}]
     with pytest.raises(InputError, match="no header and 5 columns, but `columns` names 3"):

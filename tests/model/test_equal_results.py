@@ -125,3 +125,13 @@ def test_vw_lines_and_dicts_of_namespaces(tmp_path):
     model.learn(log)
     rows = [{"a": {"x": 1, "y": 2}, "_": ["k"]}, {"a": "x", "b": {"z": 2, "c:red": 2}}]
     np.testing.assert_allclose([model.predict_one(row) for row in rows], model.predict(log), atol=1e-6)
+
+
+def test_an_object_has_the_same_features_as_a_dict_in_json_and_in_vw_text(tmp_path):
+    cell = {"x": 2, "city": "Oslo", "geo": {"zip": "a7", "km": 0.5}, "new": True, "tags": ["p", "q"], "no": None}
+    (text := tmp_path / "log.vw").write_text("1 |a x:2 city:Oslo geo.zip:a7 geo.km:0.5 new:true tags:p tags:q\n")
+    (lines := tmp_path / "log.jsonl").write_text(json.dumps({"a": cell}))
+    model = Model(learner=SPEC["learner"] | {"l1": 0})
+    model.learn(text)
+    scores = [*model.predict([text, lines]), *model.predict([{"a": cell}]), model.predict_one({"a": cell})]
+    np.testing.assert_allclose(scores, scores[0], atol=1e-6)

@@ -118,6 +118,17 @@ def test_a_headerless_file_that_lacks_only_the_label_can_be_scored(tmp_path):
     np.testing.assert_array_equal(model.predict(new)[known], model.predict(log)[known])
 
 
+def test_trailing_separators_add_no_column_to_a_headerless_file(tmp_path):
+    text = FRAME[["click", "site", "ad"]].to_csv(header=False, index=False)
+    (clean := tmp_path / "clean.csv").write_text(text)
+    (trailing := tmp_path / "trailing.csv").write_text(text.replace("\n", ",\n"))
+    model, expected = Model(label="c1"), Model(label="c1")
+    model.learn(trailing)
+    expected.learn(clean)
+    assert model.spec == expected.spec and learned_bits(model) == learned_bits(expected)
+    np.testing.assert_array_equal(model.predict(trailing), model.predict(clean))
+
+
 @pytest.mark.parametrize(
     "setting", ["learner.alpha=0.05", "learner.beta=3", "learner.l2=10", "features.new=words"]
 )

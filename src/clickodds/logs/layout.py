@@ -15,6 +15,7 @@ SAMPLE_LINES = 32
 
 _DELIMITERS = "\t;,|\x01"
 _NUMBER = re.compile(r"[-+]?(\d[\d.,]*|\.\d+)([eE][-+]?\d{1,2})?")
+_LABEL = re.compile(r"(?i)[-+]?[01]([.,]0*)?|true|false|yes|no|\??")
 _POSITIONAL = re.compile(r"c\d+")
 
 
@@ -156,9 +157,19 @@ def _names_without_header(rows: list[_Row], options: ReadOptions) -> list[str]:
     check_width(width)
     if not names:
         return [""] * max(width, 1)
-    if width == len(names) - 1 and options.label:
-        names = [name for name in names if name.casefold() != options.label.casefold()]
-    trailing = width > len(names) and all(row.filled <= len(names) for row in rows if len(row.cells) == width)
+    usual = [row for row in rows if len(row.cells) == width]
+    filled, folded = max((row.filled for row in usual), default=0), [name.casefold() for name in names]
+    if (label := (options.label or "").casefold()) in folded:
+        at = folded.index(label)
+        # A trailing separator makes up for an absent label in the count of cells, but not in their look.
+        if width == len(names) - 1 or (filled < len(names) <= width and not _holds_labels(usual, at)):
+            del names[at]
+    trailing = filled <= len(names) < width
     if rows and not trailing and all(len(row.cells) != len(names) for row in rows):
         raise InputError(f"it has no header and {width} columns, but `columns` names {len(options.columns)}.")
     return names
+
+
+def _holds_labels(rows: list[_Row], at: int) -> bool:
+    """Or nothing, as in rows that are yet to be scored. Even counts of clicks are mostly 0 or 1."""
+    return 2 * sum(bool(_LABEL.fullmatch(row.cells[at])) for row in rows) > len(rows)

@@ -1,6 +1,6 @@
 """The first rows of a log, from which everything left open in a spec is chosen."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from functools import cached_property
 
 import numpy as np
@@ -23,8 +23,9 @@ _BYTES_PER_CELL = 10
 class Sample:
     """The same rows however the log is cut into batches."""
 
-    def __init__(self, reader: Reader, rows: int, label: str | None) -> None:
-        self._label = label
+    def __init__(self, reader: Reader, rows: int, label: str | None, named: Container[str] = ()) -> None:
+        """`named` are the columns that the spec asks for."""
+        self._label, self._named = label, named
         self._lengths: list[int] = []
         self._rows_left, self._cells_left = rows, SAMPLE_CELLS
         head = [placed for placed in reader.peek(self._take) if placed.batch is not None]
@@ -60,7 +61,14 @@ class Sample:
         names: dict[str, None] = {}
         for header in dict.fromkeys(batch.header for batch in self.tables):
             names |= dict.fromkeys([name for name in header if not find_column(name, list(names))])
-        return list(names)
+        header = list(names)
+        while len(header) > 1 and self._only_trails(header[-1], len(header)):
+            header.pop()
+        return header
+
+    def _only_trails(self, name: str, position: int) -> bool:
+        """With no header, a separator that ends every row looks like a column that is always empty."""
+        return name == f"c{position}" and name not in self._named and not self.profile(name).coverage
 
     def profile(self, name: str) -> Profile:
         having = [batch for batch in self.tables if find_column(name, batch.table.schema.names)]
