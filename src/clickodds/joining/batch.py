@@ -15,6 +15,7 @@ from clickodds.joining.settings import NEVER, SECOND, JoinSettings
 from clickodds.joining.tables import KEY, TIME, stacked, times
 from clickodds.joining.window import Window
 from clickodds.logs import ReadOptions, Source, find_sources, open_writer
+from clickodds.logs.writers import refuse_replacing
 from clickodds.pipeline.journal import Journal
 from clickodds.pipeline.threads import Workers
 
@@ -48,7 +49,8 @@ def join(
         sides = []
         for data, columns, label in ((impressions, how.impressions, how.label), (clicks, how.clicks, None)):
             sources = find_sources(data, ReadOptions(format, delimiter, encoding, header, label=columns.time))
-            _refuse_to_replace(sources, out)
+            if out:
+                refuse_replacing(out, sources)
             sides.append(_Side(Feed(columns, workers, label), sources, "impressions" if label else "clicks"))
         run = _Join(how, sides[0], sides[1], complete)
         for prepared in workers.map(writer.prepare, run.batches()):
@@ -167,8 +169,3 @@ class _Join:
             self._columns = [rows.schema.empty_table()]
             for first in range(0, len(rows), _WRITTEN_ROWS):
                 yield from rows.slice(first, _WRITTEN_ROWS).combine_chunks().to_batches()
-
-
-def _refuse_to_replace(sources: list[Source], out: str | os.PathLike[str] | None) -> None:
-    if out and any(Path(source.name).resolve() == Path(out).resolve() for source in sources):
-        raise InputError(f"{out} is one of the logs to join. Write to another file, outside their folders.")

@@ -13,6 +13,7 @@ from clickodds.compiled import Floats
 from clickodds.errors import InputError, MemoryShortError, ModelFileError
 from clickodds.logs import Source
 from clickodds.logs.streams import is_pipe
+from clickodds.logs.writers import refuse_replacing
 from clickodds.model import Model, Reading, Result, Watcher
 from clickodds.pipeline.journal import RejectedRow
 from clickodds.pipeline.output import scored_rows
@@ -83,6 +84,8 @@ class Session(Watcher):
             self.model = Model(read_spec(options.spec, options.settings, label=options.label))
             if options.resume:
                 self.noted(f"{folder.path} has no checkpoint, so this run starts from nothing.")
+        self._warned: list[str] = []
+        self._check_signals(self.model.spec)
         self._saved = _Saved(inherited_rejects=self.model.journal.rejected)
         self.following = Contents({}, {})  # what following has saved, which a plain run only carries on
         if own:
@@ -97,6 +100,8 @@ class Session(Watcher):
         sources, journal = Reading(**self.reading).sources(data, self.model.spec), self.model.journal
         if not (sources := [source for source in sources if not self.skips(source)]):
             raise InputError("--skip leaves no file to learn.")
+        if self.options.predictions:
+            refuse_replacing(self.options.predictions, sources)
         changed = [source.name for source in sources if self.ledger.changed(source, journal)]
         if changed and not self.options.reused_names:
             more = f" (as have {len(changed) - 1:,} more)" if len(changed) > 1 else ""
@@ -174,6 +179,7 @@ class Session(Watcher):
         self.watcher.noted(sentence)
 
     def resolved(self, spec: Spec) -> None:
+        self._check_signals(spec)  # now with the columns that were inferred
         self.watcher.resolved(spec)
 
     def rejected(self, rows: list[RejectedRow]) -> None:
@@ -191,11 +197,20 @@ class Session(Watcher):
             self.checkpoint()
         self.watcher.scored(piece, p, tally)
 
+    def _check_signals(self, spec: Spec) -> None:
+        if spec.catalogue:  # a plain run does not wait for this import
+            from clickodds.signals import enforce
+
+            for warning in enforce(spec):
+                if warning not in self._warned:
+                    self._warned.append(warning)
+                    self.noted(warning)
+
     def _opened(self, pipe: Source) -> Source:
         """A slow pipe's spec is chosen from the rows that it has given so far."""
         spec, journal = self.model.spec, self.model.journal
         choosing = not journal.rows and not spec.resolved
-        whole, head = opened(pipe, sampling=choosing, patience=5.0 if choosing or self.resumed else 1.0)
+        whole, head = opened(pipe, sampling=choosing, patience=5.0 if choosing or journal.rows else 1.0)
         if head:
             self.noted(f"{pipe.name} is slow, so the spec is chosen from the rows that have come so far.")
             with Workers(1) as workers:
