@@ -134,6 +134,16 @@ def test_a_point_that_may_mark_thousands_is_asked_about(tmp_path):
         inferred(log)
 
 
+@pytest.mark.parametrize(
+    ("cells", "rejected"), [("0,5 1.234 1234.567 0.125 1.2e3", [2]), ("7 -1.234", [2]), ("0.5 1.234", [])]
+)
+def test_under_a_spec_such_a_point_is_a_bad_row_unless_the_file_writes_fractions_so(
+    tmp_path, cells, rejected
+):
+    (log := tmp_path / "log.csv").write_text("click;x\n" + "".join(f"1;{cell}\n" for cell in cells.split()))
+    assert [bad.line for bad in encode(log, label="click", features={"x": "value"}).rejects] == rejected
+
+
 SPELLINGS = [
     *(
         "%Y-%m-%dT%H:%M:%SZ",

@@ -112,10 +112,7 @@ class Profile:
 
     def _is_formatted_number(self) -> bool:
         """As categories, these would each be a feature of its own, and 1.234 in German is not near 1."""
-        if self._distinct <= _FEW or self._share(_FORMATTED_NUMBER) < 0.95:
-            return False
-        grouped = self._parts[0].decimal_comma and self._share(r"^(0|-?[1-9]\d{0,2}(\.\d{3})*)$") == 1
-        return not self._numeric or (grouped and 0 < self._share(r"\.") < 1)
+        return self._distinct > _FEW and self._share(_FORMATTED_NUMBER) >= 0.95 and not self._numeric
 
     @property
     def _holds_vectors(self) -> bool:

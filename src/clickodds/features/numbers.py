@@ -73,12 +73,20 @@ def is_not_finite(start: Address, end: Address) -> bool:
 
 
 @helper
+def _may_be_thousands(start: Address, end: Address, number: float) -> bool:
+    """Where a comma is the decimal mark, 1.234 is likely a thousand times what it seems."""
+    if end - start < 5 or peek(np.uint8, end - 4) != POINT or not 1 <= abs(number) < 1000:
+        return False
+    return _more_digits(end - 3, end, signed(0))[0] == end
+
+
+@helper
 def read_number(start: Address, end: Address, point: int) -> float:
     """A cell as a number, with true and yes as 1. NaN if it is missing, infinity if it is unreadable."""
     start, end = trim(start, end)
     number = parse_decimal(start, end, point)
     if number == number:
-        return number
+        return np.inf if point == COMMA and _may_be_thousands(start, end, number) else number
     word = _short_word(start, end)
     if word in (TRUE, _YES, FALSE, _NO):
         return 1.0 if word in (TRUE, _YES) else 0.0

@@ -34,6 +34,7 @@ class Delimited:
     header: tuple[str, ...]
     spare: int  # the separators that may trail a row
     block_bytes: int
+    decimal_comma: bool = False
     context_bytes = MAX_QUOTED_BYTES + 2**15
 
     def sure_end(self, text: bytes) -> int:
@@ -65,8 +66,9 @@ class Delimited:
         positions = chosen(self.header, wanted)
         columns = zip((self.header[at] for at in positions), gather(text, bounds, positions), strict=True)
         table = record_batch(columns, len(lines))
-        decimal_comma = self.delimiter == ";"
-        return TableBatch(table, self.header, skipped + line_count, lines, sorted(rejects), decimal_comma)
+        return TableBatch(
+            table, self.header, skipped + line_count, lines, sorted(rejects), self.decimal_comma
+        )
 
     def _find(self, block: Block) -> _Cells:
         text, size = load(block, room=2)

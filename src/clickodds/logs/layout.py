@@ -15,6 +15,8 @@ SAMPLE_LINES = 32
 
 _DELIMITERS = "\t;,|\x01"
 _NUMBER = re.compile(r"[-+]?(\d[\d.,]*|\.\d+)([eE][-+]?\d{1,2})?")
+_POINT_FRACTION = re.compile(r"-?(?![1-9]\d{0,2}\.\d{3}$)\d+\.\d+")  # 1.234 may be a thousand
+_COMMA_FRACTION = re.compile(r"-?[\d.]+,\d+")
 _LABEL = re.compile(r"(?i)[-+]?[01]([.,]0*)?|true|false|yes|no|\??")
 _POSITIONAL = re.compile(r"c\d+")
 
@@ -51,7 +53,15 @@ def find_layout(lines: list[bytes], format: str | None, options: ReadOptions) ->
     spare = max(_usual_width(rows) - len(names), 0)
     line_bytes = sum(map(len, lines)) // max(len(lines), 1) + 1
     block_bytes = min(max(line_bytes * rows_per_batch(len(names)), 2**19), 2**22)
-    return Delimited(delimiter, names, spare, block_bytes), skipped
+    return Delimited(
+        delimiter, names, spare, block_bytes, delimiter == ";" and not _has_points(rows)
+    ), skipped
+
+
+def _has_points(rows: list[_Row]) -> bool:
+    """Whether fractions are plainly written as 1.5, and none as 1,5."""
+    cells = [cell for row in rows for cell in row.cells]
+    return any(map(_POINT_FRACTION.fullmatch, cells)) and not any(map(_COMMA_FRACTION.fullmatch, cells))
 
 
 def _rows(texts: list[str], delimiter: str) -> list[_Row]:
