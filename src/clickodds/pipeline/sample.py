@@ -59,8 +59,8 @@ class Sample:
     def header(self) -> list[str]:
         """The columns of tables, by the first spelling of each."""
         names: dict[str, None] = {}
-        for header in dict.fromkeys(batch.header for batch in self.tables):
-            names |= dict.fromkeys([name for name in header if not find_column(name, list(names))])
+        for own in dict.fromkeys(batch.header for batch in self.tables):
+            names |= dict.fromkeys([name for name in own if not find_column(name, list(names))])
         header = list(names)
         while len(header) > 1 and self._only_trails(header[-1], len(header)):
             header.pop()
