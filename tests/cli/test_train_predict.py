@@ -59,6 +59,15 @@ def test_json_is_one_object_and_settings_beat_the_spec(run):
     assert clickodds.load("a").spec.learner.l1 == 2
 
 
+def test_variants_are_set_against_the_control(run):
+    out = run("train log.csv --spec spec.toml --set variants.blind.drop=site --out a").out
+    assert ["blind", "overall", "worse"] in [line.split()[:3] for line in out.splitlines()]
+
+
+def test_version(run):
+    assert run("--version").out == f"clickodds {clickodds.__version__}\n"
+
+
 def test_a_run_is_never_overwritten_unasked(run):
     run("train log.csv --label click --out a")
     before = Path("a/model.odds").read_bytes()
@@ -140,6 +149,11 @@ def test_options_override_what_a_file_suggests(run):
         ("predict a log.csv --keep idd", "Did you mean 'id'"),
         ("predict a log.csv --variant small", "no variant 'small'"),
         ("predict a log.csv --out log.csv", "would replace"),
+        ("predict a lo*.csv --out log.csv", "would replace"),
+        ("predict a log.csv --out a/model.odds", "must not replace"),
+        ("predict a log.csv --uncertainty --name uncertainty", "uncertainty"),
+        ("calibrate a log.csv --out log.csv", "would replace"),
+        ("report a --out log.csv", "would replace"),
     ],
 )
 def test_a_mistake_is_named_and_leaves_nothing(run, line, message):

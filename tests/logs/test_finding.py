@@ -43,6 +43,11 @@ def test_folders_and_globs(saved, tmp_path):
             names(missing)
 
 
+def test_a_name_that_is_not_utf8_is_refused(saved):
+    with pytest.raises(InputError, match=r"caf\\xe9.csv' is not UTF-8"):
+        read(saved("a\n1\n", os.fsdecode(b"caf\xe9.csv")))
+
+
 def test_fingerprints_follow_content(saved):
     paths = [saved(LONG, "a.vw"), saved(LONG, "b.vw"), saved(LONG[:-2] + b"6\n", "c.vw")]
     first, copy, changed = find_sources(paths, ReadOptions())

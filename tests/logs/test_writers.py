@@ -4,6 +4,7 @@ import io
 import json
 import os
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import polars as pl
 import pyarrow as pa
@@ -103,3 +104,15 @@ def test_a_pipe_is_written_in_place(tmp_path, suffix):
 def test_what_cannot_be_written(tmp_path, name):
     with pytest.raises(InputError, match="cannot be written"), open_writer(tmp_path / name):
         pass
+
+
+def test_a_cell_cannot_steer_a_terminal():
+    reader, terminal = os.openpty()
+    with open_writer(Path(os.ttyname(terminal))) as writer:
+        writer.write(pa.record_batch({"\x1b[2Jname": ["\x1b]0;title\x07 é"]}))
+    shown = b""
+    while shown.count(b"\n") < 2:
+        shown += os.read(reader, 1000)
+    assert shown.decode().splitlines() == [r"\x1b[2Jname", r"\x1b]0;title\x07 é"]
+    os.close(reader)
+    os.close(terminal)

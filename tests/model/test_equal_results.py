@@ -59,9 +59,21 @@ def test_every_form_of_a_log_learns_and_scores_alike(whole, folder, form):
     np.testing.assert_array_equal(whole.predict(data), whole.predict(ROWS))
 
 
+@pytest.mark.parametrize(
+    "items", [ROWS, [FRAME[:7], FRAME[:0], pl.DataFrame(ROWS[7:])]], ids=["dicts", "frames"]
+)
+def test_an_iterator_is_one_log(whole, items):
+    model = Model(SPEC)
+    model.learn(iter(items))
+    assert learned_bits(model) == learned_bits(whole)
+
+
 def test_dicts_one_at_a_time(whole):
     model = Model(SPEC)
-    scores = [model.learn_one(row, row["click"]) for row in ROWS]
+    predicted, scores = zip(
+        *((model.predict_one(row), model.learn_one(row, row["click"])) for row in ROWS), strict=True
+    )
+    np.testing.assert_allclose(predicted, scores, atol=1e-6)
     np.testing.assert_allclose(scores, progressive(Model(SPEC), FRAME), atol=1e-6)
     for rows in (ROWS, FRAME.to_dict("records"), [row for _, row in FRAME.iterrows()]):
         np.testing.assert_allclose([model.predict_one(row) for row in rows], whole.predict(FRAME), atol=1e-6)
@@ -128,8 +140,17 @@ def test_vw_lines_and_dicts_of_namespaces(tmp_path):
 
 
 def test_an_object_has_the_same_features_as_a_dict_in_json_and_in_vw_text(tmp_path):
-    cell = {"x": 2, "city": "Oslo", "geo": {"zip": "a7", "km": 0.5}, "new": True, "tags": ["p", "q"], "no": None}
-    (text := tmp_path / "log.vw").write_text("1 |a x:2 city:Oslo geo.zip:a7 geo.km:0.5 new:true tags:p tags:q\n")
+    cell = {
+        "x": 2,
+        "city": "Oslo",
+        "geo": {"zip": "a7", "km": 0.5},
+        "new": True,
+        "tags": ["p", "q"],
+        "no": None,
+    }
+    (text := tmp_path / "log.vw").write_text(
+        "1 |a x:2 city:Oslo geo.zip:a7 geo.km:0.5 new:true tags:p tags:q\n"
+    )
     (lines := tmp_path / "log.jsonl").write_text(json.dumps({"a": cell}))
     model = Model(learner=SPEC["learner"] | {"l1": 0})
     model.learn(text)

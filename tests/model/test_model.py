@@ -140,6 +140,18 @@ def test_a_change_moves_no_weight_but_changes_what_is_learned_next(model, settin
     assert (progressive(model, frame)[1:] != progressive(unchanged, frame)[1:]).any()
 
 
+@pytest.mark.parametrize("keys", [{}, {"learner": RATES, "slices": []}], ids=["open", "fixed"])
+def test_columns_that_only_a_cross_or_assume_names_get_a_kind(keys):
+    spec = {"label": "click", "features": {"site": "category"}, "assume": {"views": 1}, **keys}
+    model = Model(spec, crosses=[["site", "tags"]])
+    model.learn(FRAME)
+    assert model.spec.features == {"site": "category", "tags": "list", "views": "number"}
+    assert model.spec.cross_only == ("tags",)
+    for name, message in (("tag", "Did you mean 'tags'"), ("Click", "read the answer")):
+        with pytest.raises(ClickoddsError, match=message):
+            Model(spec, crosses=[["site", name]]).learn(FRAME)
+
+
 def test_a_removed_feature_is_no_longer_needed(model):
     model.change(settings=["features.text=none"])
     np.testing.assert_array_equal(model.predict(FRAME.drop(columns="text")), model.predict(FRAME))

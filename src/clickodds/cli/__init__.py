@@ -5,9 +5,11 @@ import pkgutil
 import signal
 import sys
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
+from clickodds import __version__
 from clickodds.cli import commands
 from clickodds.errors import ClickoddsError
 
@@ -19,8 +21,25 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _module in pkgutil.iter_modules(commands.__path__):
-    import_module(f"{commands.__name__}.{_module.name}").register(app)
+_FIRST = ("demo", "train", "predict", "evaluate", "report")  # in the help, before the rest
+_NAMES = [module.name for module in pkgutil.iter_modules(commands.__path__)]
+for _name in sorted(_NAMES, key=lambda name: (*_FIRST, name).index(name)):
+    import_module(f"{commands.__name__}.{_name}").register(app)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"clickodds {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit."),
+    ] = False,
+) -> None: ...
 
 
 class _WithoutPandas:
@@ -40,5 +59,8 @@ def main() -> None:
     except (ClickoddsError, OSError) as error:
         from clickodds.cli.terminal import say
 
-        say(f"error: {error}")
+        if isinstance(error, OSError) and error.filename:
+            say(f"error: {error.filename}: {error.strerror}.")
+        else:
+            say(f"error: {error}")
         sys.exit(2)

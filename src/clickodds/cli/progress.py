@@ -5,11 +5,13 @@ import textwrap
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import TYPE_CHECKING
 
 from clickodds.cli.terminal import figure, say, show, show_table
 from clickodds.compiled import Floats
 from clickodds.compiled.decorator import on_first_compile
+from clickodds.evaluation import Summary
 from clickodds.model import Result, Watcher
 from clickodds.pipeline.reading import Piece
 from clickodds.pipeline.trainer import Tally
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
     from rich.progress import Progress
 
 _NAMED = 40  # columns of one kind that are printed
+_MOST_SLICES = 12
 
 
 class Display(Watcher):
@@ -80,11 +83,16 @@ class Display(Watcher):
         self._bar.update(self._bar.task_ids[0], description=status, completed=done, refresh=True)
 
 
-@contextmanager
-def display() -> Iterator[Display]:
+@cache
+def _announce_compiling() -> None:
     on_first_compile(
         lambda: say("Compiling for this machine. This takes some seconds, and is done only once.")
     )
+
+
+@contextmanager
+def display() -> Iterator[Display]:
+    _announce_compiling()
     shown = Display()
     try:
         yield shown
@@ -106,6 +114,8 @@ def show_result(result: Result) -> None:
     show_table(
         ["model", "log loss", "AUC", "squared error", "norm. entropy", "calibration", "non-zero"], rows
     )
+    if len(result.models) > 1:
+        _show_changes(result.record.summary)
     counts = {
         "rows": result.rows,
         "rejected": result.rejected,
@@ -124,3 +134,24 @@ def show_result(result: Result) -> None:
         show(f"The spec does not use {', '.join(map(repr, result.unused_columns[:_NAMED]))}.")
     if result.calibration and result.calibration.applied:
         show(f"Scores will be calibrated. {result.calibration.reason}")
+
+
+def _show_changes(summary: Summary) -> None:
+    """Each model overall, and the slices on which it is clearly worse or better."""
+    control, *others = summary.models
+    marked = [
+        (segment, name)
+        for verdict in ("worse", "better")
+        for segment in summary.slices
+        for name in others
+        if segment.verdict(name) == verdict
+    ]
+    rows = []
+    for segment, name in [(summary.overall, name) for name in others] + marked[:_MOST_SLICES]:
+        change = segment.models[name].changes.get("logloss")
+        figures = [figure(getattr(change, part, None), "+.2f") for part in ("percent", "low", "high")]
+        rows.append([name, segment.name, segment.verdict(name), *figures])
+    show(f"\nLog loss against {control}, in percent, with 95% intervals:")
+    show_table(["model", "rows", "verdict", "change", "from", "to"], rows, left=3)
+    if len(marked) > _MOST_SLICES:
+        show(f"and {len(marked) - _MOST_SLICES:,} more")

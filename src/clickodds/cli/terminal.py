@@ -1,16 +1,11 @@
 """Text for people. What comes from a log is never allowed to steer the terminal."""
 
 import json
-import re
 import sys
 from collections.abc import Sequence
 from typing import Any
 
-_CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-
-
-def harmless(text: str) -> str:
-    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
+from clickodds.escaping import harmless
 
 
 def say(text: str) -> None:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping
 from functools import partial
+from itertools import islice
 from typing import Any
 
 from clickodds.errors import InputError
@@ -14,16 +15,26 @@ from clickodds.logs.sources import Cut, Naming, ReadOptions, Source, read_suffix
 from clickodds.logs.streams import codec_of, decompressed, open_pipe
 from clickodds.logs.text import cut_text
 
+_DICTS_AT_ONCE = 4096
 _MAGIC = {b"PAR1": "parquet", b"ARROW1": "arrow", b"\xff\xff\xff\xff": "arrow"}
 
 
 def find_sources(data: Any, options: ReadOptions) -> list[Source]:
-    """The sources in a path, glob, folder, URI, "-", table or list of dicts, or in a list of those."""
+    """The sources in a path, glob, folder, URI, "-", table, list of dicts or iterator, or in a list of those."""
     if isinstance(data, str | os.PathLike):
         return _named_sources(os.fspath(data), options)
     if isinstance(data, list | tuple) and data and not isinstance(data[0], Mapping):
         return [source for item in data for source in find_sources(item, options)]
+    if isinstance(data, Iterator) and not hasattr(data, "__arrow_c_stream__"):
+        return [Source("<iterator>", None, partial(_cut_iterator, data))]
     return [frame_source(data)]
+
+
+def _cut_iterator(items: Iterator[Any]) -> Iterator[Cut]:
+    """Tables one after another, or dicts, which are gathered into tables."""
+    for item in items:
+        table = [item, *islice(items, _DICTS_AT_ONCE - 1)] if isinstance(item, Mapping) else item
+        yield from ((None, work) for _, work in frame_source(table).cut())
 
 
 def _named_sources(name: str, options: ReadOptions) -> list[Source]:

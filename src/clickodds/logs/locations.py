@@ -82,6 +82,8 @@ def _local(name: str) -> Iterator[Location]:
         start = len(_fixed_folder(name))
         matches = [match for match in glob.glob(name, recursive=True) if _is_data(match[start:])]  # noqa: PTH207
     for file in {file for match in matches for file in _files_under(Path(match))}:
+        if re.search("[\udc80-\udcff]", str(file.absolute())):  # a run could not record it
+            raise InputError(f"the path {os.fsencode(file.absolute())!r} is not UTF-8. Rename the file.")
         yield Location(str(file), str(file.absolute()), file.stat().st_size)
 
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from clickodds.errors import InputError
+from clickodds.escaping import harmless
 from clickodds.files import replacing
 from clickodds.logs.sources import Source, read_suffixes
 
@@ -51,7 +52,7 @@ class Writer:
         elif schema.names != self._schema.names and self._format != "jsonl":
             raise InputError(f"The columns to write changed from {self._schema.names} to {schema.names}.")
         if self._columnar is None:
-            self._sink.write(content)
+            self._send(content)
             self._sink.flush()
             return
         self._waiting.append(self._conformed(content))
@@ -82,7 +83,12 @@ class Writer:
             self._columnar = pa.ipc.new_file(self._sink, schema)
         elif self._format != "jsonl" and schema.names:
             names = pa.RecordBatch.from_arrays([pa.array([name]) for name in schema.names], schema.names)
-            self._sink.write(self.prepare(names).content)
+            self._send(self.prepare(names).content)
+
+    def _send(self, text: Any) -> None:
+        self._sink.write(
+            harmless(bytes(text).decode(errors="replace")).encode() if self._sink.isatty() else text
+        )
 
     def _compressed(self, text: Any) -> Any:
         # Compressed pieces may simply follow each other, so each thread can make its own.
@@ -130,6 +136,8 @@ def open_writer(path: Path | None) -> Iterator[Writer]:
     """Write in the format that the suffix names, or else CSV. A file appears only once it is whole."""
     format, codec = read_suffixes(path.name) if path else (None, None)
     format = format or "csv"
+    if path and path.suffix == ".odds":
+        raise InputError(f"{path} is the name of a model, which rows must not replace.")
     if format in ("vw", "libsvm", "libffm") or (codec and format in ("parquet", "arrow")) or codec == "bz2":
         raise InputError(
             f"{path} cannot be written. Name it .parquet or .arrow; or .csv, .tsv or .jsonl, "

@@ -8,7 +8,9 @@ from string import Template
 
 import msgspec
 
+from clickodds.errors import InputError
 from clickodds.files import replacing
+from clickodds.logs.sources import read_suffixes
 from clickodds.report.boards import make_boards
 from clickodds.report.record import RunRecord
 
@@ -19,6 +21,8 @@ _STYLES = ("uplot/uPlot.min.css", "page.css")
 
 def write_report(records: Sequence[RunRecord], path: Path) -> None:
     """Write the page for one run or several. Only runs on the same rows are compared with each other."""
+    if path.is_file() and (path.suffix == ".odds" or read_suffixes(path.name)[0]):
+        raise InputError(f"The report would replace {path}. Give it a name that ends in .html.")
     data = msgspec.json.encode(make_boards(records)).decode()
     script = f"/* uPlot:\n{_read('uplot/LICENSE')}*/\n{_read(*_SCRIPTS)}"
     page = Template(_read("page.html")).substitute(
@@ -27,6 +31,7 @@ def write_report(records: Sequence[RunRecord], path: Path) -> None:
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
+    path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path, durable=False) as draft:
         draft.write_bytes(page.encode())
 

@@ -6,6 +6,7 @@ from typer import Option, Typer
 from clickodds.cli.commands.evaluate import RowSettings
 from clickodds.cli.options import Data, Delimiter, Encoding, Format, Header, Json, ModelPath, Threads, reading
 from clickodds.cli.terminal import show, show_json, show_table
+from clickodds.errors import InputError
 
 
 def calibrate(
@@ -29,8 +30,11 @@ def calibrate(
     import msgspec
 
     from clickodds.cli.progress import display
+    from clickodds.logs.sources import read_suffixes
     from clickodds.model import load, recalibrate
 
+    if out.is_file() and (read_suffixes(out.name)[0] or str(out) in data):
+        raise InputError(f"The model would replace {out}. Give it a name that ends in .odds.")
     with display() as watcher:
         calibrated = recalibrate(
             load(model),
