@@ -1,26 +1,27 @@
 """Subsampling: every query with a click, and a share of the others at a weight that makes up for the rest.
 
-With no query column, each row is a query and is kept by a hash of its number.
+A row with no query id is a query of its own, and is kept by a hash of its number.
 """
 
 import numpy as np
 
 from clickodds.compiled import Flags, Ints, Keys, kernel
 from clickodds.features.examples import Examples, Rows
-from clickodds.features.hashing import random_word, uniform
+from clickodds.features.hashing import missing_key_of, random_word, uniform
 from clickodds.spec import Spec
 
 
-def may_keep(spec: Spec, first_number: int | None, rows: Rows) -> Flags:
+def may_keep(spec: Spec, first_number: int, rows: Rows) -> Flags:
     """The rows of a batch that are worth encoding. With queries, `rows.number` becomes the query's.
 
     The first and last query may go on in another batch, so they are left for `settle` to decide.
-    So is every row, if the number of the batch's first is not yet known.
     """
     if rows.query is None:
-        if first_number is None:
-            return np.ones(len(rows), bool)
         return (rows.label > 0) | _drawn(spec, rows, first_number)
+    assert spec.query and rows.number is not None
+    # Under one hash, the rows that lack an id would all be kept or all be lost.
+    own_numbers = (rows.number + first_number).view(np.uint64)
+    rows.query = np.where(rows.query == missing_key_of(spec.query), own_numbers, rows.query)
     rows.number = query = np.cumsum(np.diff(rows.query, prepend=rows.query[:1]) != 0)
     at_edge: Flags = (query == 0) | (query == query[-1:])
     return in_clicked_query(rows) | _drawn(spec, rows, 0) | at_edge
@@ -38,8 +39,10 @@ def settle(spec: Spec, first_number: int, examples: Examples, clicked: Flags) ->
     """The sample, with its weights. `clicked` says whether each row's whole query has a click."""
     rows = examples.rows
     rows.weight = np.where(clicked, rows.weight, rows.weight / spec.subsample)
-    kept = clicked | _drawn(spec, rows, first_number)
-    return examples if kept.all() else examples.take(np.flatnonzero(kept))
+    kept = np.flatnonzero(clicked | _drawn(spec, rows, first_number))
+    if len(kept) and kept[-1] - kept[0] == len(kept) - 1:  # at most the edges go, so no feature need move
+        return Examples(rows.take(kept), examples.features.between(kept[0], kept[-1] + 1))
+    return examples.take(kept)
 
 
 def _drawn(spec: Spec, rows: Rows, first_number: int) -> Flags:

@@ -118,7 +118,8 @@ class Spec(_Table, frozen=True):
     @property
     def resolved(self) -> bool:
         """Whether nothing is left to choose from the data."""
-        return not self.infers and self.slices is not None and not self.automatic
+        bags_undrawn = self.trials.bagging and not self.variants
+        return not (self.infers or self.slices is None or self.automatic or bags_undrawn)
 
     @property
     def automatic(self) -> list[str]:
