@@ -12,7 +12,8 @@ from clickodds.compiled.memory import address_of, poke, signed
 from clickodds.compiled.vectors import fill, load, store, total
 from clickodds.learning.ftrl import SCRATCH, WIDTH, rates_of, update_features, weigh_features
 from clickodds.learning.index import ABSENT
-from clickodds.learning.rule import LANES, Lesson, fetch_ahead, sigmoid
+from clickodds.learning.lanes import block_of, errors_of
+from clickodds.learning.rule import LANES, Lesson, fetch_ahead
 
 _COLUMN_AT = WIDTH
 
@@ -29,10 +30,11 @@ def learn_shared(
     p: Array,
 ) -> None:
     """`shares` is `uses` with each column's row scaled to add up to 1. `work` has three long rows."""
-    offsets, columns, rates = lesson.features.offsets, lesson.features.columns, rates_of(settings, 0)
-    by_feature, squares, by_variant, width = work[0], work[1], work[2], 8 * uses.shape[1]
+    offsets, rates = lesson.features.offsets, rates_of(settings, 0)
+    by_feature, squares, by_variant = work[0], work[1], work[2]
     for example in range(len(p)):
         start, end = offsets[example], offsets[example + 1]
+        count, columns = np.uint64(end - start), lesson.features.columns[start:end]
         fetch_ahead(state, lesson.rows, start, end, offsets[len(p)])
         for i in range(0, end - start, LANES):
             products = weigh_features(
@@ -46,28 +48,22 @@ def learn_shared(
             )
             store(address_of(by_feature) + 8 * i, products)
 
-        for first in range(0, width, 8 * LANES):
+        for first in range(0, p.shape[1], LANES):
             margins = fill(np.float64, LANES, lesson.base[example])
-            for i in range(end - start):
-                used = load(np.float64, LANES, address_of(uses) + width * signed(columns[start + i]) + first)
-                margins = margins + used * by_feature[i]
-            store(address_of(by_variant) + first, margins)
-        for variant in range(p.shape[1]):
-            p[example, variant] = sigmoid(by_variant[variant])
-            by_variant[variant] = lesson.weight[example] * (p[example, variant] - lesson.label[example])
+            for i in range(count):
+                margins = margins + block_of(uses, columns[i], first) * by_feature[i]
+            store(address_of(by_variant) + 8 * first, errors_of(margins, lesson, example, first, p))
 
-        for i in range(end - start):
+        for i in range(count):
             mean = mean_square = fill(np.float64, LANES, 0)
-            for first in range(0, width, 8 * LANES):
-                errors = load(np.float64, LANES, address_of(by_variant) + first)
-                share = load(
-                    np.float64, LANES, address_of(shares) + width * signed(columns[start + i]) + first
-                )
-                mean, mean_square = mean + share * errors, mean_square + share * errors * errors
+            for first in range(0, p.shape[1], LANES):
+                errors = load(np.float64, LANES, address_of(by_variant) + 8 * first)
+                part = block_of(shares, columns[i], first) * errors
+                mean, mean_square = mean + part, mean_square + part * errors
             by_feature[i], squares[i] = total(mean), total(mean_square)
-            row = signed(lesson.rows[start + i])
+            row = signed(lesson.rows[start + signed(i)])
             if row != ABSENT:
-                poke(np.uint16, address_of(state) + state.shape[1] * row + _COLUMN_AT, columns[start + i])
+                poke(np.uint16, address_of(state) + state.shape[1] * row + _COLUMN_AT, columns[i])
         for i in range(0, end - start, LANES):
             error = load(np.float64, LANES, address_of(by_feature) + 8 * i)
             squared_error = load(np.float64, LANES, address_of(squares) + 8 * i)
