@@ -23,7 +23,10 @@ class Refused(ClickoddsError):
         self.verdict = verdict
 
     def __str__(self) -> str:
-        return "\n  ".join([f"Not published ({self.verdict.outcome}):", *self.verdict.reasons])
+        refusal = "\n  ".join([f"Not published ({self.verdict.outcome}):", *self.verdict.reasons])
+        if self.verdict.data and self.verdict.outcome == "too little data":
+            return f"{refusal}\nGive --data more rows. Each large slice needs about 30 clicks."
+        return refusal
 
 
 @dataclass(frozen=True)

@@ -73,7 +73,7 @@ def judge_gain(summary: Summary, replaced: Sequence[str]) -> Trial:
 
 def judge_memory(size: int, limit: int) -> Trial:
     finding = (
-        f"It adds about {size / 1e6:,.3f} MB to training, before any cross. The limit is {limit / 1e6:,g} MB."
+        f"It adds about {size:,} bytes to training, before any cross. The limit is {limit:,}."
     )
     return Trial("memory", size <= limit, finding)
 
