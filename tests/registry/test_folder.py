@@ -113,9 +113,9 @@ def test_a_rollback_does_not_wait_for_the_gate_and_is_not_undone_by_it(registry,
     assert registry.live("ctr") == 1 and numbers(registry) == [1, 2, 3, 4]
 
 
-# Forks a publisher for each step in turn, and kills it just before that use of the file system.
+# Forks a publisher for each step in turn, and kills it just before that change to the registry.
 KILLER = """
-import itertools, os, signal, sys
+import itertools, os, shutil, signal, sys
 from clickodds import load
 from clickodds.registry import Registry, live_export, publish
 
@@ -124,13 +124,14 @@ publish(model, root + "/warm", "ctr")
 for earlier in (0, 1):
     for fatal in itertools.count():
         path = f"{root}/{earlier}-{fatal}"
-        for _ in range(earlier):
-            publish(model, path, "ctr")
+        if earlier:
+            shutil.copytree(root + "/warm", path)
         if not (child := os.fork()):
             steps = itertools.count()
 
             def watch(event, arguments):
-                if arguments and str(arguments[0]).startswith(path) and next(steps) == fatal:
+                writes = arguments[2] & os.O_CREAT if event == "open" else event in ("os.rename", "os.mkdir")
+                if writes and str(arguments[0]).startswith(path) and next(steps) == fatal:
                     os.kill(os.getpid(), signal.SIGKILL)
 
             sys.addaudithook(watch)
@@ -158,4 +159,4 @@ def test_a_publisher_killed_at_any_step_leaves_a_whole_registry(tmp_path, models
     )
     assert done.returncode == 0, done.stderr
     endings = done.stdout.splitlines()
-    assert set(endings) == {f"{signal.SIGKILL:d} 0", f"{signal.SIGKILL:d} 1", "0 1"} and len(endings) > 40
+    assert set(endings) == {f"{signal.SIGKILL:d} 0", f"{signal.SIGKILL:d} 1", "0 1"} and len(endings) > 30

@@ -35,7 +35,7 @@ def resolve(spec: Spec, reader: Reader, note: Note) -> Spec:
     if spec.resolved and not _unformatted(spec):
         return screen_leaks(spec, Sample(reader, LEAK_ROWS, spec.label), (), note) if at_hand else spec
     chooses = spec.infers or spec.automatic or _unformatted(spec)
-    sample = Sample(reader, SAMPLE_ROWS if chooses else LEAK_ROWS if at_hand else SLICE_ROWS, spec.label)
+    sample = Sample(reader, SAMPLE_ROWS if chooses else LEAK_ROWS if at_hand else SLICE_ROWS, spec.label, spec.features)
     if sample.tables:
         require_label(spec, sample.tables[0])
         spec = screen_leaks(_read_header(spec, sample), sample, sample.header, note)

@@ -80,7 +80,7 @@ def vet(
         raise InputError(f'The most memory must be a size such as "1GB", not {max_memory!r}.')
     with Workers(how.threads) as workers:
         reader = Reader([Visit(source) for source in how.sources(data, base)], workers, 0, how.batch_rows)
-        sample = Sample(reader, SAMPLE_ROWS, base.label)
+        sample = Sample(reader, SAMPLE_ROWS, base.label, base.features)
         kinds = _kinds(signal, entry, sample)
         trial, replaced = _trial_spec(base, kinds, book, entry, reader, watcher.noted)
         trial = read_spec(choose_rates(trial, sample, watcher.noted))
