@@ -17,6 +17,7 @@ from clickodds.pipeline.rates import choose_rates, with_fixed_rates
 from clickodds.pipeline.reading import Reader
 from clickodds.pipeline.sample import SAMPLE_ROWS, Sample
 from clickodds.pipeline.slices import SLICE_ROWS, choose_slices
+from clickodds.pipeline.unlisted import unlisted, with_unlisted
 from clickodds.spec import Kind, Layout, Spec, Variant, find_column, literal_glob, read_spec, select_columns
 
 Note = Callable[[str], None]
@@ -32,17 +33,20 @@ def resolve(spec: Spec, reader: Reader, note: Note) -> Spec:
     """`note` is told of each choice that the resolved spec does not explain by itself."""
     # A stream is not kept waiting for the leak check alone.
     at_hand = all(visit.source.size is not None or visit.source.fingerprint for visit in reader.visits)
-    if spec.resolved and not _unformatted(spec):
+    chooses = spec.infers or spec.automatic or _unformatted(spec) or unlisted(spec)
+    if spec.resolved and not chooses:
         return screen_leaks(spec, Sample(reader, LEAK_ROWS, spec.label), (), note) if at_hand else spec
-    chooses = spec.infers or spec.automatic or _unformatted(spec)
-    sample = Sample(reader, SAMPLE_ROWS if chooses else LEAK_ROWS if at_hand else SLICE_ROWS, spec.label, spec.features)
+    sample = Sample(
+        reader, SAMPLE_ROWS if chooses else LEAK_ROWS if at_hand else SLICE_ROWS, spec.label, spec.features
+    )
     if sample.tables:
         require_label(spec, sample.tables[0])
-        spec = screen_leaks(_read_header(spec, sample), sample, sample.header, note)
+        spec = with_unlisted(_read_header(spec, sample), sample, note)
+        spec = screen_leaks(spec, sample, sample.header, note)
         spec = _infer_columns(spec, sample, note) if spec.infers else spec
         spec = _infer_time_formats(spec, sample)
     elif sample.source:
-        spec = _read_namespaces(spec, sample, note)
+        spec = with_unlisted(_read_namespaces(spec, sample, note), sample, note)
     spec = settle_columns(spec) if sample.tables or spec.features else replace(spec, crosses=(), infer=False)
     if spec.slices is None:
         spec = replace(spec, slices=choose_slices(spec, sample))

@@ -72,9 +72,7 @@ def judge_gain(summary: Summary, replaced: Sequence[str]) -> Trial:
 
 
 def judge_memory(size: int, limit: int) -> Trial:
-    finding = (
-        f"It adds about {size:,} bytes to training, before any cross. The limit is {limit:,}."
-    )
+    finding = f"It adds about {size:,} bytes to training, before any cross. The limit is {limit:,}."
     return Trial("memory", size <= limit, finding)
 
 
