@@ -55,7 +55,7 @@ class Placed(NamedTuple):
         before = int(self.batch.lines.searchsorted(first)) if isinstance(self.batch, TableBatch) else first
         number, start = place.number + before, place.start
         place = replace(
-            place, start=start + first, end=start + end, number=number, end_number=number + _numbered(batch)
+            place, start=start + first, end=start + end, number=number, end_number=number + numbered_rows(batch)
         )
         return Placed(place, batch)
 
@@ -84,7 +84,7 @@ class Reader:
         self.visits, self._workers = visits, workers
         self._most_lines = batch_rows or 2**62
         self._encoder: Encoder | None = None
-        self._placed = self._place(workers.map(self._decode, self._chunks()), number)
+        self._placed = place_batches(workers.map(self._decode, self._chunks()), number)
 
     def peek(self, enough: Callable[[Batch], bool]) -> list[Placed]:
         """The batches up to the first that is `enough`. They are still delivered."""
@@ -109,7 +109,7 @@ class Reader:
                 self._most_lines = min(self._most_lines, error.lines)
                 return map(then, encoded_in_parts(encoder, placed, sample))
 
-        batches = (part for placed in self._placed for part in _cut(placed, self._most_lines))
+        batches = (part for placed in self._placed for part in in_parts(placed, self._most_lines))
         return chain.from_iterable(self._workers.map(work, batches))
 
     def pieces(self, encoder: Encoder, *, sample: bool = False) -> Iterator[Piece]:
@@ -135,25 +135,27 @@ class Reader:
         _ = batch.line_count  # counted here, in parallel
         return visit, batch, progress
 
-    @staticmethod
-    def _place(decoded: Iterable[tuple[Visit, Batch | None, float | None]], number: int) -> Iterator[Placed]:
-        line = 0
-        for visit, batch, progress in decoded:
-            if batch is None:
-                yield Placed(Place(visit, line, line, number, number, progress, last=True), None)
-                line = 0
-                continue
-            start, line = line, line + batch.line_count
-            if line <= visit.start:
-                continue
-            if start < visit.start:
-                batch, start = batch.between(visit.start - start, line - start), visit.start
-            placed = Placed(Place(visit, start, line, number, number + _numbered(batch), progress), batch)
-            number = placed.place.end_number
-            if start < visit.known < line:
-                yield placed.between(0, int(visit.known) - start)
-                placed = placed.between(int(visit.known) - start, line - start)
-            yield placed
+
+def place_batches(
+    decoded: Iterable[tuple[Visit, Batch | None, float | None]], number: int, line: int = 0
+) -> Iterator[Placed]:
+    """Number batches from the `line` on which the first starts. None stands for the end of a source."""
+    for visit, batch, progress in decoded:
+        if batch is None:
+            yield Placed(Place(visit, line, line, number, number, progress, last=True), None)
+            line = 0
+            continue
+        start, line = line, line + batch.line_count
+        if line <= visit.start:
+            continue
+        if start < visit.start:
+            batch, start = batch.between(visit.start - start, line - start), visit.start
+        placed = Placed(Place(visit, start, line, number, number + numbered_rows(batch), progress), batch)
+        number = placed.place.end_number
+        if start < visit.known < line:
+            yield placed.between(0, int(visit.known) - start)
+            placed = placed.between(int(visit.known) - start, line - start)
+        yield placed
 
 
 def encode(encoder: Encoder, placed: Placed, sample: bool = False) -> Piece:
@@ -171,15 +173,15 @@ def encoded_in_parts(encoder: Encoder, placed: Placed, sample: bool = False) -> 
     try:
         yield encode(encoder, placed, sample)
     except BatchTooLargeError as error:
-        for part in _cut(placed, error.lines):
+        for part in in_parts(placed, error.lines):
             yield from encoded_in_parts(encoder, part, sample)
 
 
-def _numbered(batch: Batch) -> int:
+def numbered_rows(batch: Batch) -> int:
     return len(batch.lines) if isinstance(batch, TableBatch) else batch.line_count
 
 
-def _cut(placed: Placed, most_lines: int) -> Iterator[Placed]:
+def in_parts(placed: Placed, most_lines: int) -> Iterator[Placed]:
     if isinstance(placed.batch, TableBatch):
         most_lines = min(
             most_lines, max(_FEWEST_LINES, _MOST_CELLS // max(1, placed.batch.table.num_columns))

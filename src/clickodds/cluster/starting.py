@@ -1,0 +1,74 @@
+"""Starting a private Ray, or joining a cluster. Every departure from Ray's defaults is here."""
+
+import logging
+import os
+import signal
+import socket
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+from unittest.mock import patch
+from urllib.parse import urlsplit
+
+import ray
+from ray._private import node, ray_constants, worker
+
+from clickodds.cluster.nodes import ClusterError
+
+_PATIENCE = 3  # seconds for the head's port to answer
+
+
+@contextmanager
+def private_nodes() -> Iterator[None]:
+    """Nodes that are started inside this listen on loopback alone, and report nothing to anyone."""
+    settings = {ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0", "RAY_USAGE_STATS_ENABLED": "0"}
+    with (
+        patch.dict(os.environ, settings),
+        patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
+        # Even with no dashboard and no reports, this server asks the cloud's metadata service where it is.
+        patch.object(node.Node, "start_api_server"),
+    ):
+        yield
+
+
+def start_local() -> None:
+    with private_nodes():
+        _init("local", include_dashboard=False, num_gpus=0, resources={"TPU": 0})
+
+
+def join(address: str) -> None:
+    if address != "auto":
+        _knock(address)
+    with patch.object(ray_constants, "NUM_REDIS_GET_RETRIES", 1):  # the usual 20 take minutes
+        _init(address)
+
+
+def _knock(address: str) -> None:
+    try:
+        parts = urlsplit(f"//{address}")
+        if "/" in address or not parts.hostname or not parts.port:
+            raise ValueError(address)
+        socket.create_connection((parts.hostname, parts.port), _PATIENCE).close()
+    except ValueError:
+        raise ClusterError(
+            f"{address!r} is not the address of a Ray cluster. Give local, auto, or the HOST:PORT that "
+            "`ray start --head` printed, and run this on one of the cluster's machines."
+        ) from None
+    except OSError as error:
+        raise ClusterError(f"No Ray cluster answers at {address}: {error.strerror or error}.") from None
+
+
+def _init(address: str, **options: Any) -> None:
+    # Ray announces a lost node on standard output, where the scores or the JSON may be going.
+    worker.print_to_stdstream = lambda data, ignore_prefix: print("Ray:", *data["lines"], file=sys.stderr)
+    on_termination = signal.getsignal(signal.SIGTERM)
+    try:
+        ray.init(address, log_to_driver=False, logging_level=logging.ERROR, **options)
+    except (ConnectionError, RuntimeError, ValueError) as error:
+        cause = f" ({error.__cause__})" if "mismatch" in str(error.__cause__) else ""
+        raise ClusterError(f"Ray cannot be used at {address}: {error}{cause}") from None
+    finally:
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, on_termination)  # Ray's own handler exits without a checkpoint
