@@ -57,10 +57,11 @@ class ClusterReader(Reader):
     def _outcomes(self, encoding: tasks.Encoding) -> Iterator[Any]:
         """Tasks cannot know what came before them, so lines and rows get their numbers here."""
         number, total, done = self._number, sum(visit.source.size or 0 for visit in self.visits) or 1, 0
+        self._placed = iter(())  # lets go of any batches that were peeked at
         parcels = self._workers.map(lambda parcel: parcel and unpack(parcel), self._parcels(encoding))
         for visit in self.visits:
             line, size = visit.start, visit.source.size or 0
-            for unpacked in iter(parcels.__next__, None):
+            while (unpacked := next(parcels)) is not None:
                 for piece, outcome in unpacked:
                     own = piece.place
                     end, end_number = line + own.end - own.start, number + own.end_number - own.number
@@ -107,9 +108,11 @@ class ClusterReader(Reader):
                 yield span
                 continue
             span, (lines, rows) = replace(span, line=line, number=number), result_of(counted)
-            if (line := line + lines) > span.visit.start:
-                yield span
-                number += rows if span.line >= span.visit.start else result_of(tasks.count.remote(span))[1]
+            if (line := line + lines) <= span.visit.start:  # learned before
+                self._span_chunks = _MOST_CHUNKS
+                continue
+            yield span
+            number += rows if span.line >= span.visit.start else result_of(tasks.count.remote(span))[1]
 
     def _spans(self) -> Iterator[Span | None]:
         for visit in self.visits:

@@ -18,7 +18,7 @@ from clickodds.model.result import Result
 from clickodds.pipeline.audit import Audit
 from clickodds.pipeline.journal import Journal
 from clickodds.pipeline.rates import with_fixed_rates
-from clickodds.pipeline.reading import Reader, Visit
+from clickodds.pipeline.reading import Visit
 from clickodds.pipeline.resolve import resolve
 from clickodds.pipeline.threads import Workers
 from clickodds.pipeline.trainer import Tally
@@ -89,7 +89,7 @@ def compare(
     for name in filter(known.get, known):
         learned(name, known[name][0])
     with Workers(how.threads) as workers:
-        reader = Reader([Visit(source) for source in sources], workers, 0, how.batch_rows)
+        reader = how.reader([Visit(source) for source in sources], workers)
         judge = _sliced_only(resolve(judge, reader, lambda sentence: None))
         shown = replace(specs[0], slices=judge.slices) if specs else judge
         tally = Tally(shown, names, journal)

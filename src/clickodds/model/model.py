@@ -21,7 +21,6 @@ from clickodds.model.passes import Reading, Watcher
 from clickodds.model.predicting import Predicting
 from clickodds.model.result import Result
 from clickodds.pipeline.journal import Journal
-from clickodds.pipeline.reading import Reader
 from clickodds.pipeline.resolve import resolve, resolve_from_row
 from clickodds.pipeline.threads import Workers
 from clickodds.pipeline.trainer import Trainer
@@ -111,14 +110,15 @@ class Model(Predicting):
         visits = passes.plan_visits(how.sources(data, self.spec), journal, resume, watcher.noted)
         try:
             with Workers(how.threads) as workers:
-                reader = Reader(visits, workers, journal.numbered, how.batch_rows)
+                reader = how.reader(visits, workers, journal.numbered)
                 if self._trainer is None:
                     self._trainer = Trainer(resolve(self._spec, reader, note), journal=journal)
                     watcher.resolved(self.spec)
                 steps = self._trainer.learner.steps
                 try:
                     if visits:
-                        passes.learn(self._trainer, reader, watcher, keep, resume)
+                        with how.learners(self._trainer, watcher):
+                            passes.learn(self._trainer, reader, watcher, keep, resume)
                 finally:
                     if self._trainer.learner.steps > steps:
                         self._drop_calibrator()

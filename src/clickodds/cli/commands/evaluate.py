@@ -3,6 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
+from clickodds.cli.cluster_options import Ray
 from clickodds.cli.options import (
     Delimiter,
     Encoding,
@@ -55,6 +56,7 @@ def evaluate(
     encoding: Encoding = None,
     header: Header = None,
     threads: Threads = None,
+    ray: Ray = None,
     json: Json = False,
 ) -> None:
     """Compare frozen models, and other systems' scores, on the same labelled rows."""
@@ -79,6 +81,7 @@ def evaluate(
             control=control,
             raw=raw,
             watcher=watcher,
+            ray=ray,
             **reading(format, delimiter, encoding, header, threads),
         )
     page = save_evaluation(result, out) if out else None

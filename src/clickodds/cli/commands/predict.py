@@ -3,6 +3,7 @@ from typing import Annotated
 
 from typer import Option, Typer
 
+from clickodds.cli.cluster_options import Ray
 from clickodds.cli.options import (
     Data,
     Delimiter,
@@ -33,6 +34,7 @@ def predict(
     encoding: Encoding = None,
     header: Header = None,
     threads: Threads = None,
+    ray: Ray = None,
 ) -> None:
     """Score rows: one line out for each row in."""
     from clickodds.cli.progress import display
@@ -54,6 +56,7 @@ def predict(
             raw=raw,
             uncertainty=uncertainty,
             watcher=watcher,
+            ray=ray,
             **reading(format, delimiter, encoding, header, threads),
         )
     if not rows:
