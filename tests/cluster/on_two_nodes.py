@@ -25,7 +25,7 @@ from clickodds.cluster import ClusterError, connect, learners, nodes, reading, s
 from clickodds.errors import InputError
 from clickodds.logs import parquet
 from clickodds.logs.blocks import RowPerLine
-from clickodds.model import Watcher
+from clickodds.model import Watcher, compare
 from clickodds.training import train
 from tests.training.runs import Crash, Stopper, assert_same_model, log_text
 
@@ -133,13 +133,14 @@ def test_an_unreachable_cluster_is_refused_at_once(logs):
 def test_a_local_ray_listens_on_loopback_and_leaves_nothing_running(logs, swept):
     process = command("predict", swept.folder, logs, "--ray", "local")
     header = process.stdout.readline()  # it now waits for us to read on
+    assert header == "p_click\n", process.stderr.read()
     started = psutil.Process(process.pid).children(recursive=True)
     listening = {each.laddr.ip for each in psutil.net_connections() if each.status == psutil.CONN_LISTEN}
     assert listening and listening <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
     assert not any("dashboard/dashboard.py" in " ".join(each.cmdline()) for each in started)  # the reporter
 
     scores = [float(line.strip().strip('"') or "nan") for line in process.stdout]
-    assert (process.wait(), header) == (0, "p_click\n"), process.stderr.read()
+    assert process.wait() == 0, process.stderr.read()
     with pytest.warns(match="could not be scored"):
         np.testing.assert_allclose(scores, swept.model.predict(logs), rtol=1e-6)
     assert not psutil.wait_procs(started, timeout=120)[1]
@@ -213,7 +214,7 @@ def test_predict_and_evaluate_are_the_local_ones(cluster, logs, swept, tmp_path)
         for out, address in ((here, None), (there, "auto")):
             each.predict_to(out, logs, keep=["id"], uncertainty=True, watcher=Watcher(), ray=address)
         assert here.read_bytes() == there.read_bytes()
-    local, remote = (clickodds.compare({"a": model, "b": export}, logs, ray=at) for at in (None, "auto"))
+    local, remote = (compare({"a": model, "b": export}, logs, ray=at) for at in (None, "auto"))
     assert remote.to_dict() == local.to_dict() and remote.slices().equals(local.slices())
     table = pa.table({"site": ["s1", "s2"], "ad": ["a1", "a2"]})
     assert np.array_equal(model.predict(table, ray="auto"), model.predict(table))
