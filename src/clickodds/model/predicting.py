@@ -15,6 +15,7 @@ from clickodds.features.encoder import Encoded
 from clickodds.features.records import Record
 from clickodds.learning import Learner
 from clickodds.logs import open_writer
+from clickodds.logs.writers import refuse_replacing
 from clickodds.model import explaining, passes
 from clickodds.model.comparing import compare
 from clickodds.model.passes import Reading, Watcher
@@ -128,7 +129,10 @@ class Predicting(ABC):
         **reading: Any,
     ) -> int:
         """Write a row for each input row to a file, or as CSV to standard output. Returns how many."""
-        scorer, count = self.scorer(variant, raw), 0
+        scorer, how, count = self.scorer(variant, raw), Reading(**reading), 0
+        sources = how.sources(data, self.spec)
+        if out:
+            refuse_replacing(out, sources)
         with open_writer(Path(out) if out else None) as writer:
 
             def work(encoded: Encoded) -> tuple[int, Any]:
@@ -138,9 +142,7 @@ class Predicting(ABC):
                 )
                 return len(batch), writer.prepare(batch)
 
-            for rows, prepared in passes.score(
-                self.spec, data, Reading(**reading), watcher or _Warner(), keep, work
-            ):
+            for rows, prepared in passes.score(self.spec, sources, how, watcher or _Warner(), keep, work):
                 writer.write(prepared)
                 count += rows
         return count

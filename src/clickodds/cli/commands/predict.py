@@ -39,11 +39,12 @@ def predict(
     """Score rows: one line out for each row in."""
     from clickodds.cli.progress import display
     from clickodds.model import load
+    from clickodds.store import MODEL_FILE
 
     if (
         out
-        and out.is_file()
-        and any(path.exists() and out.samefile(path) for path in (model, *map(Path, data)))
+        and out.exists()
+        and any(file.is_file() and out.samefile(file) for file in (model, model / MODEL_FILE))
     ):
         raise InputError(f"The scores would replace {out}, which they are made from. Give another --out.")
     with display() as watcher:
