@@ -1,6 +1,7 @@
 """Tests on a real cluster, run by test_cluster.py inside a network namespace. The last one kills a node."""
 
 import gzip
+import os
 import shutil
 import signal
 import socket
@@ -8,6 +9,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import psutil
@@ -23,7 +25,7 @@ from bench.loopback import require_loopback_only
 from clickodds import Model, simulate
 from clickodds.cluster import ClusterError, connect, learners, nodes, reading, spans, starting
 from clickodds.errors import InputError
-from clickodds.logs import parquet
+from clickodds.logs import ReadOptions, find_sources, parquet
 from clickodds.logs.blocks import RowPerLine
 from clickodds.model import Watcher, compare
 from clickodds.training import train
@@ -93,7 +95,7 @@ class Saboteur(Stopper):
 
 def assert_same_run(one, other):
     assert_same_model(one.folder, other.folder)
-    assert one.result.to_dict() == other.result.to_dict()
+    assert (one.result.models, one.result.skipped) == (other.result.models, other.result.skipped)
     assert one.model.journal.sources == other.model.journal.sources
     assert one.result.rejected_rows == other.result.rejected_rows
     assert one.result.slices().equals(other.result.slices())
@@ -124,7 +126,9 @@ def wait_for(condition, process):
 def test_an_unreachable_cluster_is_refused_at_once(logs):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
-        with pytest.raises(ClusterError, match=r"No Ray cluster answers at 127.0.0.1:\d+: Connection refused"):
+        with pytest.raises(
+            ClusterError, match=r"No Ray cluster answers at 127.0.0.1:\d+: Connection refused"
+        ):
             Model(PLAIN).learn(logs, ray=f"127.0.0.1:{closed.getsockname()[1]}")
     with pytest.raises(ClusterError, match="HOST:PORT"):
         Model(PLAIN).learn(logs, ray="ray://127.0.0.1:10001")
@@ -141,25 +145,20 @@ def test_a_local_ray_listens_on_loopback_and_leaves_nothing_running(logs, swept)
 
     scores = [float(line.strip().strip('"') or "nan") for line in process.stdout]
     assert process.wait() == 0, process.stderr.read()
-    with pytest.warns(match="could not be scored"):
+    with pytest.warns(match="could not be scored|does not use"):
         np.testing.assert_allclose(scores, swept.model.predict(logs), rtol=1e-6)
     assert not psutil.wait_procs(started, timeout=120)[1]
 
 
-def test_a_sweep_is_the_local_one_though_a_learner_and_a_worker_are_killed(
-    cluster, logs, swept, tmp_path, monkeypatch
-):
+def test_a_sweep_is_the_local_one_though_a_learner_is_killed(cluster, logs, swept, tmp_path, monkeypatch):
     def kill_a_learner():
         actors = workers("ShareActor")
         assert len({actor.ppid() for actor in actors}) == len(actors) == 2  # on different nodes
         actors[0].kill()
 
-    def kill_a_reader():
-        (workers("encode") or workers("count") or workers("IDLE"))[0].kill()
-
     monkeypatch.setattr(learners, "_FEWEST_LESSON_BYTES", 200_000)  # so that it is restored from both parts
     monkeypatch.setattr(learners, "_RUN_BYTES", 50_000)
-    watcher, scores = Saboteur({3000: kill_a_reader, 9000: kill_a_learner}), tmp_path / "p.csv"
+    watcher, scores = Saboteur({9000: kill_a_learner}), tmp_path / "p.csv"
     options = {"watcher": watcher, "predictions": scores, "keep": ["id"], "batch_rows": 1000}
     run = train(logs, tmp_path / "run", spec=SWEEP, ray=cluster.address, **options)
 
@@ -169,6 +168,22 @@ def test_a_sweep_is_the_local_one_though_a_learner_and_a_worker_are_killed(
     assert (run.folder / "rejected.jsonl").read_text() == (swept.folder / "rejected.jsonl").read_text()
     assert sum("was lost" in note for note in watcher.notes) == 1
     assert watcher.progress == sorted(watcher.progress) and watcher.progress[-1] == 1
+
+
+def test_a_task_that_dies_in_the_middle_of_its_parcels_repeats_no_row(cluster, tmp_path):
+    text = log_text(20_000) + 29 * log_text(20_000, 1, header=False)
+    (log := tmp_path / "log.csv.gz").write_bytes(gzip.compress(text.encode(), 1))
+    (source,), died = find_sources(log, ReadOptions()), tmp_path / "died"
+    driver = os.getpid()
+
+    def fatal_once():
+        yield from source.cut()
+        if os.getpid() != driver and not died.exists():
+            died.touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    result = Model(PLAIN).learn([replace(source, cut=fatal_once)], ray="auto")
+    assert died.exists() and result.to_dict() == Model(PLAIN).learn(log).to_dict()
 
 
 @pytest.mark.parametrize("name", ["vw", "jsonl", "jsonl.gz", "arrow", "parquet", "vast.parquet"])

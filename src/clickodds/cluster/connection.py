@@ -35,7 +35,9 @@ class Cluster:
         self._checked.update(nodes)
         return nodes
 
-    def reader(self, visits: Sequence[Visit], workers: Workers, number: int, batch_rows: int | None) -> Reader:
+    def reader(
+        self, visits: Sequence[Visit], workers: Workers, number: int, batch_rows: int | None
+    ) -> Reader:
         """No other process can open a pipe or a table in memory, so a pass with one of those is read here."""
         if any(visit.source.size is None for visit in visits):
             return Reader(visits, workers, number, batch_rows)
@@ -71,7 +73,9 @@ class Cluster:
         def run(argument: Argument, jobs: Sequence[Job]) -> list[Outcome]:
             if id(argument) not in sent:
                 sent[id(argument)] = argument, ray.put(Shared.of((function, argument)))
-            return [result_of(task) for task in [tasks.call.remote(sent[id(argument)][1], job) for job in jobs]]
+            return [
+                result_of(task) for task in [tasks.call.remote(sent[id(argument)][1], job) for job in jobs]
+            ]
 
         return run
 

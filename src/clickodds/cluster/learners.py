@@ -99,7 +99,9 @@ class DividedLearner(Learner):
                 for share in [share for share in waiting if self._start(share)]:
                     with self._surviving(share):
                         self._restore(share)
-                asked = {share: question(self._actors[share][1]) for share in waiting if share in self._actors}
+                asked = {
+                    share: question(self._actors[share][1]) for share in waiting if share in self._actors
+                }
                 for share, answer in asked.items():
                     with self._surviving(share):
                         answers[share] = result_of(answer)

@@ -33,7 +33,12 @@ class ClusterReader(Reader):
     """Only the first batches, from which a spec is resolved, are read here as well."""
 
     def __init__(
-        self, nodes: list[Node], visits: Sequence[Visit], workers: Workers, number: int, batch_rows: int | None
+        self,
+        nodes: list[Node],
+        visits: Sequence[Visit],
+        workers: Workers,
+        number: int,
+        batch_rows: int | None,
     ) -> None:
         super().__init__(visits, workers, number, batch_rows)
         self._number, self._span_chunks = number, 1

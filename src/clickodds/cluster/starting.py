@@ -60,9 +60,13 @@ def _knock(address: str) -> None:
         raise ClusterError(f"No Ray cluster answers at {address}: {error.strerror or error}.") from None
 
 
+def _announce(data: dict[str, Any], ignore_prefix: bool) -> None:
+    """Ray would tell of a lost node at length, and on standard output, where scores or JSON may be going."""
+    print("Ray:", "".join(data["lines"]).partition("\n")[0].partition(". ")[0], file=sys.stderr)
+
+
 def _init(address: str, **options: Any) -> None:
-    # Ray announces a lost node on standard output, where the scores or the JSON may be going.
-    worker.print_to_stdstream = lambda data, ignore_prefix: print("Ray:", *data["lines"], file=sys.stderr)
+    worker.print_to_stdstream = _announce
     on_termination = signal.getsignal(signal.SIGTERM)
     try:
         ray.init(address, log_to_driver=False, logging_level=logging.ERROR, **options)

@@ -55,7 +55,11 @@ class Placed(NamedTuple):
         before = int(self.batch.lines.searchsorted(first)) if isinstance(self.batch, TableBatch) else first
         number, start = place.number + before, place.start
         place = replace(
-            place, start=start + first, end=start + end, number=number, end_number=number + numbered_rows(batch)
+            place,
+            start=start + first,
+            end=start + end,
+            number=number,
+            end_number=number + numbered_rows(batch),
         )
         return Placed(place, batch)
 
