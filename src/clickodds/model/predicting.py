@@ -4,12 +4,14 @@ import os
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Container, Sequence
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from clickodds.compiled import Floats
+from clickodds.errors import InputError
 from clickodds.evaluation.calibration import Calibrator
 from clickodds.features.encoder import Encoded
 from clickodds.features.records import Record
@@ -48,6 +50,13 @@ class Predicting(ABC):
     @abstractmethod
     def journal(self) -> Journal: ...
 
+    @property
+    @abstractmethod
+    def rows(self) -> int: ...
+
+    @abstractmethod
+    def learn_one(self, row: Record, label: Any, weight: float = 1.0) -> float: ...
+
     @abstractmethod
     def _weights(self) -> Learner | FrozenWeights: ...
 
@@ -69,7 +78,11 @@ class Predicting(ABC):
 
     def predict_one(self, row: Record, *, variant: str | None = None, raw: bool = False) -> float:
         """The probability of a click for one dict. It may leave out only keys that were missing in training."""
-        return (self._record_scorers.get((variant, raw)) or self._record_scorer(variant, raw)).score_one(row)
+        if scorer := self._record_scorers.get((variant, raw)):
+            return scorer.score_one(row)
+        if not self.rows and not variant:  # the first row of an online loop, which must not settle the spec
+            return deepcopy(self).learn_one(row, False, weight=0)
+        return self._record_scorer(variant, raw).score_one(row)
 
     def rank(
         self,
@@ -129,6 +142,8 @@ class Predicting(ABC):
         **reading: Any,
     ) -> int:
         """Write a row for each input row to a file, or as CSV to standard output. Returns how many."""
+        if name == "uncertainty" and uncertainty:
+            raise InputError("The score and its uncertainty cannot have one name. Give another --name.")
         scorer, how, count = self.scorer(variant, raw), Reading(**reading), 0
         sources = how.sources(data, self.spec)
         if out:
