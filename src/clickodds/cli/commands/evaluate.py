@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option, Typer
 
@@ -15,10 +15,7 @@ from clickodds.cli.options import (
     Threads,
     reading,
 )
-from clickodds.cli.terminal import figure, show, show_json, show_table
-
-if TYPE_CHECKING:
-    from clickodds.evaluation import Summary
+from clickodds.cli.terminal import show, show_json
 
 Slices = Annotated[
     list[str] | None, Option("--slice", metavar="COL", help="Slice by this column, not by the specs' slices.")
@@ -29,8 +26,6 @@ RowSettings = Annotated[
         "--set", metavar="KEY=VALUE", help="How to read these rows, such as weight=w or negatives_kept=1."
     ),
 ]
-
-_MOST_SLICES = 20  # that are printed
 
 
 def evaluate(
@@ -85,39 +80,15 @@ def evaluate(
             **reading(format, delimiter, encoding, header, threads),
         )
     page = save_evaluation(result, out) if out else None
-    summary = result.record.summary
     if json:
-        changes = {name: outcome.changes for name, outcome in summary.overall.models.items()}
+        changes = {name: outcome.changes for name, outcome in result.record.summary.overall.models.items()}
         show_json(
             result.to_dict()
             | {"changes": msgspec.to_builtins(changes), "slices": result.slices().to_pylist()}
         )
         return
     show_result(result)
-    if len(summary.models) > 1:
-        _show_changes(summary)
     show(f"\nThe report is {page}" if page else "\nFor the report with every slice, add --out report.html")
-
-
-def _show_changes(summary: "Summary") -> None:
-    """Each model overall, and the slices on which it is clearly worse or better."""
-    control, *others = summary.models
-    marked = [
-        (segment, name)
-        for verdict in ("worse", "better")
-        for segment in summary.slices
-        for name in others
-        if segment.verdict(name) == verdict
-    ]
-    rows = []
-    for segment, name in [(summary.overall, name) for name in others] + marked[:_MOST_SLICES]:
-        change = segment.models[name].changes.get("logloss")
-        figures = [figure(getattr(change, part, None), "+.2f") for part in ("percent", "low", "high")]
-        rows.append([name, segment.name, segment.verdict(name), *figures])
-    show(f"\nLog loss against {control}, in percent, with 95% intervals:")
-    show_table(["model", "rows", "verdict", "change", "from", "to"], rows, left=3)
-    if len(marked) > _MOST_SLICES:
-        show(f"and {len(marked) - _MOST_SLICES:,} more")
 
 
 def register(app: Typer) -> None:
