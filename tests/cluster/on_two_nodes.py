@@ -273,7 +273,8 @@ def test_a_killed_driver_resumes_and_a_killed_node_costs_only_time(cluster, logs
     wait_for((out / "model.odds").exists, process)
     process.send_signal(signal.SIGKILL)
     process.wait()
-    assert 0 < (saved := clickodds.load(out).rows) < swept.model.rows / 2
+    saved = clickodds.load(out).rows
+    assert 0 < saved < swept.model.rows / 2
 
     def kill_the_node():
         (node,) = cluster.worker_nodes

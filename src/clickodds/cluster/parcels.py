@@ -34,7 +34,7 @@ class Parcel(NamedTuple):
 
 def pack(value: object) -> Parcel:
     pickled, buffers = io.BytesIO(), list[pickle.PickleBuffer]()
-    _Packer(pickled, 5, buffers.append).dump(value)
+    _Packer(pickled, 5, buffers.append).dump(value)  # type: ignore[no-untyped-call]
     return Parcel(pickled.getvalue(), [np.frombuffer(buffer.raw(), np.uint8) for buffer in buffers])
 
 
@@ -75,7 +75,7 @@ class _Unlocked:
         }
 
 
-class _Packer(CloudPickler):  # type: ignore[misc]
+class _Packer(CloudPickler):
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, Features):
             start, end = value.offsets[0], value.offsets[-1]
@@ -92,7 +92,7 @@ class _Packer(CloudPickler):  # type: ignore[misc]
             return copyreg.__newobj__, (Table,), vars(value) | {"state": value.rows}  # type: ignore[attr-defined]
         if isinstance(value, FrozenWeights):
             return FrozenWeights, (value.arrays,)
-        return super().reducer_override(value)
+        return super().reducer_override(value)  # type: ignore[no-untyped-call]
 
 
 def _features(offsets: Ints, keys: Keys, values: Array | None, columns: Array) -> Features:
