@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable, Collection, Container, Mapping, Sequence
-from contextlib import suppress
 from enum import Enum
 from operator import itemgetter
 from typing import Any, TypeAlias
@@ -12,6 +11,7 @@ import numpy as np
 from clickodds.errors import InputError, suggest
 from clickodds.features.plan import Plan
 from clickodds.features.spelling import is_missing, spell
+from clickodds.logs.values import entries
 from clickodds.spec import find_column
 
 Record: TypeAlias = Mapping[str, Any]
@@ -58,6 +58,10 @@ class Binder:
         except KeyError:
             pass
         return self._bind(row, number)
+
+    def fits(self, rows: Sequence[Record]) -> bool:
+        """Whether these rows, if `get` takes them all, can have no other keys."""
+        return sum(map(len, rows)) == self._width * len(rows)
 
     def name_unused(self, keys: Collection[Any]) -> None:
         if self._known.issuperset(keys):
@@ -109,19 +113,17 @@ def spell_cell(cell: Any, kind: str) -> Any:
     if cell is None or (type(cell) is str and cell.isascii()):
         return cell
     if kind == "list" and isinstance(cell, Mapping):
-        return dict(_pair(key, value) for key, value in cell.items())
+        return _summed(cell)
     if kind in ("list", "words") and isinstance(cell, SEVERAL):
         return [_text(item) for item in cell] if kind == "list" else " ".join(map(_text, cell))
     return _number(cell) if kind in ("number", "value", "time") else _text(cell)
 
 
-def _pair(key: Any, value: Any) -> tuple[str, Any]:
-    """As in VW text, a feature whose value is not a number is the category `key:value`."""
-    if isinstance(value, str):
-        with suppress(ValueError):
-            return _text(key), float(value)
-        return _text(f"{key}:{value}"), 1
-    return _text(key), _number(value)
+def _summed(cell: Mapping[Any, Any]) -> dict[str, float]:
+    values: dict[str, float] = {}
+    for name, value in entries(cell):
+        values[_text(name)] = values.get(_text(name), 0.0) + value
+    return values
 
 
 def _text(cell: Any) -> str:

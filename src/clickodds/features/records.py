@@ -7,11 +7,11 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from clickodds.compiled.direct import direct
+from clickodds.compiled.direct import Held
 from clickodds.errors import InputError
 from clickodds.features.binding import Binder, Record, RowError, plain_scalar, spell_cell
 from clickodds.features.crosses import compile_crosses
-from clickodds.features.examples import TOO_MANY_FEATURES, Features
+from clickodds.features.examples import TOO_MANY_FEATURES
 from clickodds.features.hashing import column_seed
 from clickodds.features.numbers import ABSURD_VALUE, NOT_A_NUMBER
 from clickodds.features.outcomes import MAX_BASE
@@ -26,9 +26,8 @@ __all__ = ["Record", "RecordEncoder", "RowError"]
 MOST_AT_ONCE = 1 << 23  # features in all the rows of one call
 
 _KEPT = 1 << 18  # features. A larger workspace is let go after its call
-_NO_CONTEXT = Features.allocate(1, 1)
+_NO_CONTEXT = Workspace(1, 1, None, np.zeros(1, bool))
 _pack = msgspec.msgpack.Encoder(enc_hook=plain_scalar, decimal_format="number").encode
-_unpack, _merge, _cross = direct(unpack), direct(merge), direct(cross)
 
 
 class _Kept(threading.local):
@@ -62,13 +61,14 @@ class RecordEncoder:
         self.plan, self.binder = plan, Binder(plan, [name for name, _, _ in slots], required, unused)
         self.columns = np.array([column for _, _, column in slots if column > 0], np.int64)
         self.has_parts = any(column == PART for _, _, column in slots)
-        self._table = np.array(
+        table = np.array(
             [(KINDS.index(kind), column, column_seed(name).view(np.int64)) for name, kind, column in slots],
             np.int64,
         ).reshape(-1, 3)
+        self._layout = Held((table, context))
         self._times = [(at, spec.format_of(slot[0])) for at, slot in enumerate(slots) if slot[1] == "time"]
         self._may_repeat = any(kind in ("words", "list") for _, kind, _ in slots)
-        self._intercept, self._kept = context, _Kept()
+        self._kept = _Kept()
         self.transforms = bool(spec.trials.hash_bits or spec.trials.normalize or spec.trials.dropout)
 
         self._crosses, self._lent = compile_crosses(plan.layout), np.zeros(1 + len(kinds), bool)
@@ -82,44 +82,45 @@ class RecordEncoder:
             self._crosses = self._crosses._replace(members=members, alone=self._crosses.alone & of_ads)
 
     def encode_one(self, row: Record) -> Workspace:
-        return self.encode_cells([self.binder.cells(row, 0)])
+        return self.encode_cells((self.binder.cells(row, 0),))
 
     def encode(self, rows: Sequence[Record]) -> Workspace:
         return self.encode_cells(list(map(self.binder.cells, rows, range(len(rows)))))
 
-    def encode_cells(self, cells: list[Any], context: Features = _NO_CONTEXT) -> Workspace:
+    def encode_cells(self, cells: Sequence[Any], context: Workspace = _NO_CONTEXT) -> Workspace:
         """`cells` has what the binder gives for each row."""
-        for at, time_format in self._times:
-            cells = [(*row[:at], read_time(row[at], time_format), *row[at + 1 :]) for row in cells]
+        if self._times:
+            cells = list(map(self._with_seconds, cells))
         try:
             packed, spelled = _pack(cells), False
         except (TypeError, ValueError, OverflowError, RecursionError):
             packed, spelled = self._spell(cells), True
-        rows, size, space = len(cells), len(packed), self._kept.workspace
+        size, space = len(packed), self._kept.workspace
         while True:
-            if space is None or size >= space.size or rows > space.most_rows:
-                space = self._workspace(rows, size)
-            features = space.uncrossed
-            if (count := _unpack(packed, self._table, self._intercept, spelled, features, space.notes)) < 0:
+            if space is None or size >= space.size or len(cells) > space.most_rows:
+                space = self._workspace(len(cells), size)
+            if (count := unpack(packed, self._layout, spelled, space.held)) < 0:
                 if spelled:
                     raise self._unreadable(~count)
                 packed, spelled = self._spell(cells), True
                 size = len(packed)
                 continue
-            if self._may_repeat or self._crosses is not None:
-                count = _merge(features, rows, space.seen) if self._may_repeat else count
-                if self._crosses is not None and count >= 0:
-                    count = _cross(
-                        context, self._lent, features, rows, self._crosses, space.scratch, space.crossed
-                    )
-                if count < 0:
-                    size = self._more_room(~count, space)
-                    continue
-            space.rows, space.count, space.features = rows, count, space.crossed
-            if self.transforms:
-                space.features = transform(space.own_features(), self.plan.spec.trials)
-                space.count = int(space.features.offsets[-1])
-            return space
+            if self._may_repeat:
+                count = merge(space.held)
+            if self._crosses is not None and count >= 0:
+                count = cross(context.held, space.held, space.scratch)
+            if count >= 0:
+                break
+            size = self._more_room(~count, space)
+        if self.transforms:
+            space.replace_features(transform(space.own_features(), self.plan.spec.trials))
+        return space
+
+    def _with_seconds(self, row: Sequence[Any]) -> list[Any]:
+        cells = list(row)
+        for at, time_format in self._times:
+            cells[at] = read_time(cells[at], time_format)
+        return cells
 
     def _workspace(self, rows: int, size: int) -> Workspace:
         if size >= MOST_AT_ONCE:
@@ -128,7 +129,7 @@ class RecordEncoder:
             )
         old, size = self._kept.workspace, 1 << max(size.bit_length(), 10)
         rows, size = (max(rows, old.most_rows), max(size, old.size)) if old else (rows, size)
-        space = Workspace(1 << (rows - 1).bit_length(), size, 1 + len(self.plan.layout.kinds), self._crosses)
+        space = Workspace(1 << (rows - 1).bit_length(), size, self._crosses, self._lent)
         if size <= _KEPT:
             self._kept.workspace = space
         return space
@@ -150,7 +151,7 @@ class RecordEncoder:
             row, name, f"the base must be within ±{MAX_BASE:g}." if column == BASE else f"{cause}."
         )
 
-    def _spell(self, cells: list[Any]) -> bytes:
+    def _spell(self, cells: Sequence[Any]) -> bytes:
         spelled: list[list[Any]] = [[] for _ in cells]
         for number, row in enumerate(cells):
             for (name, kind, _), cell in zip(self._slots, row, strict=True):

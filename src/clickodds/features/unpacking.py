@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clickodds.compiled import Floats, Ints, Keys, helper, kernel
+from clickodds.compiled import Ints, apart, helper
+from clickodds.compiled.direct import Held, contents, direct
 from clickodds.compiled.memory import Address, Word, address_of, peek, reinterpret, signed, swap_bytes
 from clickodds.features.examples import Features
 from clickodds.features.hashing import INTERCEPT_KEY, fold, load_word, missing_key, start_hash
@@ -12,21 +13,14 @@ from clickodds.features.numbers import MAX_NUMBER, MAX_VALUE, POINT, bucket_key,
 from clickodds.features.outcomes import MAX_BASE
 from clickodds.features.spelling import EXACT_FLOATS, FALSE, TRUE, signed_key, text_key
 from clickodds.features.splitting import split_items, split_words
-from clickodds.features.times import time_keys
+from clickodds.features.times import LATEST, time_keys
+from clickodds.features.workspace import Arrays
 
 KINDS = ("category", "number", "value", "time", "words", "list")
 _CATEGORY, _NUMBER, _VALUE, _TIME, _WORDS, _LIST = range(len(KINDS))
 PART, BASE = -1, -2  # in place of a column's number, for cells that are not features
 _NIL, _FLAG, _INTEGER, _REAL, _TEXT, _ARRAY, _MAP, _OTHER = range(8)
 _T = ord("T")
-
-
-class Notes(NamedTuple):
-    """What is learned of the rows beside their features."""
-
-    present: Ints  # by column number, the rows that have it
-    base: Floats
-    parts: Keys  # each row's key in the column that the calibrator is divided by
 
 
 class _Cell(NamedTuple):
@@ -103,75 +97,102 @@ def _may_be_a_datetime(cell: _Cell) -> bool:
     )
 
 
-@kernel
-def unpack(packed: bytes, slots: Ints, intercept: bool, spelled: bool, out: Features, notes: Notes) -> int:
-    """Read an array of rows, each an array with a cell for each of `slots`: its kind, column and seed.
+@helper
+def _number_features(kind: int, seed: Word, cell: _Cell, out: Features, count: int) -> tuple[int, bool]:
+    """Append the features of a number, value or time. Returns their end, or -1, and whether it was there."""
+    number = _as_number(cell)
+    if abs(number) > (MAX_VALUE if kind == _VALUE else MAX_NUMBER if kind == _NUMBER else LATEST):
+        return -1, False
+    if kind == _NUMBER:
+        out.keys[count], out.values[count], count = bucket_key(seed, number), 1, count + 1
+    elif kind == _VALUE:
+        out.keys[count], out.values[count], count = seed, number, count + (abs(number) > 0)
+    elif cell.form == _REAL and number == number:
+        out.keys[count], out.keys[count + 1] = time_keys(seed, number)
+        out.values[count], out.values[count + 1], count = 1, 1, count + 2
+    return count, number == number
 
-    `out` needs a place for each byte and one more. Returns the number of features, or else ~position of the
-    first cell that cannot be read here. Cells that are not yet `spelled` may be readable once they are.
+
+@apart
+def _several_features(
+    kind: int, seed: Word, cell: _Cell, limit: Address, out: Features, count: int
+) -> tuple[int, Address]:
+    """Append the features of words or a list. Returns their end, or -1, and where the cell ends."""
+    at, first = cell.end, count
+    if cell.form == _TEXT:
+        if kind == _WORDS:
+            count = split_words(seed, at - cell.number, at, limit, out.keys, count)
+        else:
+            count = split_items(seed, at - cell.number, at, limit, out.keys, count)
+        for i in range(first, count):
+            out.values[i] = 1
+    elif kind == _LIST and cell.form in (_ARRAY, _MAP):
+        for _ in range(cell.number):
+            item, value = _read(at, limit), 1.0
+            key, fine = _as_category(seed, item, limit)
+            if cell.form == _MAP:
+                item = _read(item.end, limit)
+                value = _as_number(item) if item.form in (_NIL, _INTEGER, _REAL) else np.inf
+            if not fine or abs(value) > MAX_VALUE:
+                return -1, at
+            out.keys[count], out.values[count], at = key, value, item.end
+            count += abs(value) > 0 and key != missing_key(seed)
+    elif cell.form != _NIL:
+        return -1, at
+    return count, at
+
+
+@direct
+def unpack(packed: bytes, layout: Held[tuple[Ints, bool]], spelled: bool, space: Held[Arrays]) -> int:
+    """Read an array of rows, each an array of cells. The workspace needs a place for each byte and one more.
+
+    `layout` has each cell's kind, column and seed, and whether rows have the intercept. Returns the number of
+    features, or else ~position of the first cell that cannot be read here. Cells that are not yet `spelled`
+    may be readable once they are.
     """
-    limit, count = address_of(packed) + len(packed), 0
-    rows = _read(address_of(packed), limit)
+    (slots, intercept), arrays, at = contents(layout), contents(space), address_of(packed)
+    limit = at + len(packed)
+    out, present, rows, count = arrays.uncrossed, arrays.present, _read(at, limit), signed(0)
     at = rows.end
-    for column in range(len(notes.present)):
-        notes.present[column] = 0
-    for row in range(min(rows.number, len(notes.base))):
+    for column in range(len(present)):
+        present[column] = 0
+    for row in range(min(rows.number, len(arrays.base))):
         if at >= limit:
             return ~(row * len(slots))
-        at, notes.base[row] = _read(at, limit).end, 0
+        at, arrays.base[row] = _read(at, limit).end, 0
         out.keys[count], out.values[count], out.columns[count] = INTERCEPT_KEY, 1, 0
         count += intercept
         for slot in range(len(slots)):
             kind, column, seed = slots[slot, 0], slots[slot, 1], np.uint64(slots[slot, 2])
-            cell, first = _read(at, limit), count
-            at, fine, has = cell.end, cell.form != _OTHER, False
-            if not fine:
-                pass
-            elif kind == _CATEGORY or (column == PART and kind == _LIST and cell.form == _TEXT):
+            cell, first, has = _read(at, limit), count, False
+            at = cell.end
+            if kind == _CATEGORY or (column == PART and kind == _LIST and cell.form == _TEXT):
                 key, fine = _as_category(seed, cell, limit)
-                out.keys[count], out.values[count], count = key, 1, count + 1
-                has, fine = key != missing_key(seed), fine and (spelled or not _may_be_a_datetime(cell))
-            elif kind <= _TIME:
-                number = _as_number(cell)
-                fine, has = not abs(number) > (MAX_VALUE if kind == _VALUE else MAX_NUMBER), number == number
-                if kind == _NUMBER:
-                    out.keys[count], out.values[count], count = bucket_key(seed, number), 1, count + 1
-                elif column == BASE:
-                    notes.base[row], fine = number, abs(number) <= MAX_BASE
-                elif has and kind == _VALUE:
-                    out.keys[count], out.values[count], count = seed, number, count + (number != 0)
-                elif has and cell.form == _REAL:
-                    out.keys[count], out.keys[count + 1] = time_keys(seed, number)
-                    out.values[count], out.values[count + 1], count = 1, 1, count + 2
-            elif cell.form == _TEXT:
-                if kind == _WORDS:
-                    count = split_words(seed, at - cell.number, at, limit, out.keys, count)
+                if not fine or (_may_be_a_datetime(cell) and not spelled):
+                    count = -1
+                elif column == PART:
+                    arrays.parts[row] = key
+                    continue
                 else:
-                    count = split_items(seed, at - cell.number, at, limit, out.keys, count)
-                for i in range(first, count):
-                    out.values[i] = 1
-            elif kind == _LIST and cell.form in (_ARRAY, _MAP):
-                for _ in range(cell.number):
-                    item, value = _read(at, limit), 1.0
-                    key, fine = _as_category(seed, item, limit)
-                    if cell.form == _MAP:
-                        item = _read(item.end, limit)
-                        value = _as_number(item)
-                    at, fine = item.end, fine and not abs(value) > MAX_VALUE
-                    if not fine:
-                        break
-                    out.keys[count], out.values[count] = key, value
-                    count += abs(value) > 0 and key != missing_key(seed)
+                    i = np.uint64(count)
+                    out.keys[i], out.values[i], out.columns[i], count = key, 1, column, count + 1
+                    present[np.uint64(column)] += key != missing_key(seed)
+                    continue
+            elif column == BASE:
+                arrays.base[row] = _as_number(cell)
+                count = count if abs(arrays.base[row]) <= MAX_BASE else -1
+            elif kind <= _TIME:
+                count, has = _number_features(kind, seed, cell, out, count)
             else:
-                fine = cell.form == _NIL
-            if not fine:
+                count, at = _several_features(kind, seed, cell, limit, out, count)
+            if count < 0:
                 return ~(row * len(slots) + slot)
             if column == PART:
-                notes.parts[row], count = out.keys[first] if count > first else missing_key(seed), first
+                arrays.parts[row], count = out.keys[first] if count > first else missing_key(seed), first
             elif column != BASE:
-                notes.present[column] += has or (kind >= _WORDS and count > first)
-                for i in range(np.uint64(first), np.uint64(count)):
-                    out.columns[i] = column
-        notes.present[0] += 1
+                present[column] += has or (kind >= _WORDS and count > first)
+                for feature in range(np.uint64(first), np.uint64(count)):
+                    out.columns[feature] = column
+        present[0] += 1
         out.offsets[row + 1] = count
     return count

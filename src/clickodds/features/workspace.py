@@ -4,16 +4,35 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clickodds.compiled import Array, Flags, Floats, Ints, helper, kernel
+from clickodds.compiled import Array, Flags, Floats, Ints, Keys, helper
+from clickodds.compiled.direct import Held, contents, direct
 from clickodds.features.crosses import Crosses, _measure, cross_rows, cross_scratch, merge_rows
 from clickodds.features.examples import MAX_FEATURES, Features
 from clickodds.features.numbers import MAX_VALUE
-from clickodds.features.unpacking import Notes
 
 NO_ROOM, TOO_MANY, TOO_LARGE = range(3)  # why a kernel stopped
+_WIDEST_LOAD = 64  # state rows that the learner reads at once
+
+
+class Arrays(NamedTuple):
+    """Of the rows that a workspace now holds. `present[0]` says how many they are."""
+
+    uncrossed: Features
+    features: Features  # with their crosses. Where there are none, the same arrays
+    present: Ints  # by column number, the rows that have it
+    base: Floats
+    parts: Keys  # each row's key in the column that the calibrator is divided by
+    state_rows: Array  # these three are for each feature
+    weights: Floats
+    rates: Floats
+    p: Floats
+    spread: Floats
+    seen: Array  # for merging repeats
 
 
 class Scratch(NamedTuple):
+    crosses: Crosses
+    lent: Flags  # by column, whether a context has it to cross with
     row: Features  # one row with its context, before it is crossed
     work: Features
     starts: Ints
@@ -25,27 +44,41 @@ class Scratch(NamedTuple):
 class Workspace:
     """Room for `rows` rows and `size` features. Pages that are never written cost nothing."""
 
-    def __init__(self, rows: int, size: int, columns: int, crosses: Crosses | None) -> None:
+    def __init__(self, rows: int, size: int, crosses: Crosses | None, lent: Flags) -> None:
         self.most_rows, self.size = rows, size
-        self.rows = self.count = 0  # of the rows and features that it now holds
-        self.uncrossed = self.features = self.crossed = Features.allocate(rows, size)
-        self.notes = Notes(np.zeros(columns, np.int64), np.zeros(rows), np.zeros(rows, np.uint64))
-        self.weights, self.rates, self.p, self.spread = map(np.empty, (size, size, rows, rows))
-        longest = min(size, MAX_FEATURES)
-        self.seen = np.empty(16 << longest.bit_length(), np.int32)
+        uncrossed, longest = Features.allocate(rows, size), min(size, MAX_FEATURES)
+        self.arrays = Arrays(
+            uncrossed,
+            uncrossed if crosses is None else Features.allocate(rows, size),
+            np.zeros(len(lent), np.int64),
+            np.zeros(rows),
+            np.zeros(rows, np.uint64),
+            np.empty(size + _WIDEST_LOAD, np.uint32),
+            np.empty(size),
+            np.empty(size),
+            np.empty(rows),
+            np.empty(rows),
+            np.empty(16 << longest.bit_length(), np.int32),
+        )
+        self.held = Held(self.arrays)
         if crosses is not None:
-            self.crossed = Features.allocate(rows, size)
-            self.scratch = Scratch(
-                Features.allocate(1, 2 * longest),
-                *cross_scratch(crosses, 2 * longest),
-                np.empty((2, columns)),
-                np.empty(1, np.int64),
-                np.empty(1),
-            )
+            row, (work, starts) = Features.allocate(1, 2 * longest), cross_scratch(crosses, 2 * longest)
+            measures = np.empty((2, len(lent))), np.empty(1, np.int64), np.empty(1)
+            self.scratch = Held(Scratch(crosses, lent, row, work, starts, *measures))
 
     def own_features(self) -> Features:
         """With offsets for just the rows that it holds."""
-        return self.features.between(0, self.rows)
+        return self.arrays.features.between(0, self.arrays.present[0])
+
+    def replace_features(self, features: Features) -> None:
+        """With as many or fewer."""
+        for own, new in zip(self.arrays.features, features, strict=True):
+            own[: len(new)] = new
+
+
+@helper
+def feature_count(arrays: Arrays) -> int:
+    return int(arrays.features.offsets[arrays.present[0]])
 
 
 @helper
@@ -53,9 +86,11 @@ def _stopped(row: int, cause: int) -> int:
     return ~(3 * row + cause)
 
 
-@kernel
-def merge(features: Features, rows: int, seen: Array) -> int:
+@direct
+def merge(space: Held[Arrays]) -> int:
     """Add up repeated keys. Returns the number of features, or ~(3·row + cause)."""
+    arrays = contents(space)
+    features, rows, seen = arrays.uncrossed, arrays.present[0], arrays.seen
     offsets, slots = features.offsets, 16
     for row in range(rows):
         if offsets[row + 1] - offsets[row] > MAX_FEATURES:
@@ -80,18 +115,12 @@ def _append(source: Features, first: int, end: int, row: Features, count: int) -
     return count
 
 
-@kernel
-def cross(
-    context: Features,
-    lent: Flags,
-    features: Features,
-    rows: int,
-    crosses: Crosses,
-    scratch: Scratch,
-    out: Features,
-) -> int:
-    """Cross each row together with the `lent` columns of the one row of `context`. Returns as `merge` does."""
-    row, shared, count = scratch.row, 0, 0
+@direct
+def cross(of_context: Held[Arrays], space: Held[Arrays], held: Held[Scratch]) -> int:
+    """Cross each row together with the lent columns of a context's one row. Returns as `merge` does."""
+    context, arrays, scratch = contents(of_context).uncrossed, contents(space), contents(held)
+    features, out, rows = arrays.uncrossed, arrays.features, arrays.present[0]
+    crosses, lent, row, shared, count = scratch.crosses, scratch.lent, scratch.row, 0, 0
     if 2 * context.offsets[1] > len(row.keys):
         return _stopped(0, NO_ROOM)
     for i in range(context.offsets[1]):

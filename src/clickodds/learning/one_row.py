@@ -1,36 +1,37 @@
-"""A learner's own kernels, called for a few rows with none of a batch's preparations."""
+"""A learner's own kernels, called on a workspace with none of a batch's preparations."""
 
 import numpy as np
 
-from clickodds.compiled import Floats, Keys, aligned_zeros
-from clickodds.compiled.direct import direct
-from clickodds.features.examples import MAX_FEATURES, Features
-from clickodds.learning import ftrl, variants
-from clickodds.learning.admission import assign_rows
-from clickodds.learning.index import find_rows
+from clickodds.compiled import Bytes, Floats, Keys, aligned_zeros
+from clickodds.compiled.direct import Held, contents, direct
+from clickodds.compiled.memory import address_of, prefetch, signed
+from clickodds.features.examples import MAX_FEATURES
+from clickodds.features.workspace import Arrays, Workspace, feature_count
+from clickodds.learning.admission import Gate, assign_rows
+from clickodds.learning.ftrl import SCRATCH, learn_plain
+from clickodds.learning.index import find_rows, home
 from clickodds.learning.learner import Learner
 from clickodds.learning.rule import LANES, Lesson
 from clickodds.learning.rules import Ftrl
-
-_find_rows, _read_variant = direct(find_rows), direct(variants.read_variant)
-_assign_rows, _learn_plain = direct(assign_rows), direct(ftrl.learn_plain)
+from clickodds.learning.variants import Codec, read_variant
 
 
 class RowReader:
-    """`Learner.read`, for FTRL with a weight for each variant. Safe to call from many threads."""
+    """`Learner.read` for a workspace. Safe to call from many threads."""
 
-    def __init__(self, learner: Learner, rule: Ftrl) -> None:
-        self._table, self._codec, self._rates = learner.table, rule.codec, rule.rates
+    def __init__(self, learner: Learner, model: int) -> None:
+        rule, self._learner, self._model = learner.rule, learner, model
+        quick = type(rule) is Ftrl and model < rule.variants
+        self._settings = Held((rule.codec, rule.rates, model)) if isinstance(rule, Ftrl) and quick else None
 
-    @staticmethod
-    def of(learner: Learner, model: int) -> "RowReader | Learner":
-        rule = learner.rule
-        return RowReader(learner, rule) if type(rule) is Ftrl and model < rule.variants else learner
-
-    def read(self, keys: Keys, model: int, weights: Floats, rates: Floats) -> None:
-        table, rows = self._table, np.empty(len(keys), np.uint32)
-        _find_rows(table.index.buckets, keys, rows)
-        _read_variant(table.state, rows, self._codec, self._rates, model, weights, rates)
+    def read_within(self, space: Held[Arrays], rates: bool) -> None:
+        if self._settings:
+            table = self._learner.table
+            _read(table.index.buckets, table.state, self._settings, space, rates)
+        else:
+            arrays = space.content
+            keys = arrays.features.keys[: arrays.features.offsets[arrays.present[0]]]
+            self._learner.read(keys, self._model, arrays.weights, arrays.rates[: len(keys) * rates])
 
 
 class RowLearner:
@@ -40,22 +41,51 @@ class RowLearner:
         spec, rule = learner.spec, learner.rule
         self._learner, self._main = learner, spec.models.index(spec.main)
         self._plain = type(rule) is Ftrl and rule.codec[:3] == (1, False, False) and not spec.trials.dropout
-        self._rows = np.empty(MAX_FEATURES + LANES, np.uint32)
-        self._scratch = aligned_zeros((MAX_FEATURES // LANES + 1) * ftrl.SCRATCH, np.float64)
-        self._label, self._weight, self._p = np.empty(1), np.empty(1), np.empty((1, 1))
+        scratch = aligned_zeros((MAX_FEATURES // LANES + 1) * SCRATCH, np.float64)
+        self._p = np.empty((1, 1))
+        self._held = Held((rule.rates, scratch, np.empty(1), np.empty(1), self._p))
 
-    def learn(self, features: Features, label: float, weight: float, base: Floats) -> float:
-        """The first row of `features` and `base`. Returns the main model's prediction from before."""
-        learner, labels, weights = self._learner, self._label, self._weight
-        labels[0], weights[0] = label, weight
+    def learn(self, space: Workspace, label: float, weight: float) -> float:
+        """The workspace's one row. Returns the main model's prediction from before."""
+        learner = self._learner
         if self._plain:
-            index, gate, step, rows = learner.table.index, learner.admission.gate, learner.steps, self._rows
-            done, index.size, learner.steps = _assign_rows(
-                index.buckets, index.size, index.capacity, gate, features, weights, step, rows
-            )
+            index, state, gate = learner.table.index, learner.table.state, learner.admission.gate
+            done, index.size, learner.steps = _learn(
+                index.buckets, index.size, index.capacity, state, gate, learner.steps,
+                self._held, space.held, label, float(weight),
+            )  # fmt: skip
             if done:  # or else the table must grow first
-                lesson = Lesson(features, rows, labels, weights, base, step)
-                _learn_plain(learner.table.state, lesson, learner.rule.rates, self._scratch, self._p)
                 return float(self._p.item(0))
-            del index
-        return float(learner.learn(features.between(0, 1), labels, weights, base[:1])[0, self._main])
+            del index, state
+        labels, weights = np.array([[label], [weight]])
+        return float(
+            learner.learn(space.own_features(), labels, weights, space.arrays.base[:1])[0, self._main]
+        )
+
+
+@direct
+def _read(
+    buckets: Keys, state: Bytes, settings: Held[tuple[Codec, Floats, int]], space: Held[Arrays], rates: bool
+) -> None:
+    (codec, table, variant), arrays = contents(settings), contents(space)
+    keys = arrays.features.keys[: feature_count(arrays)]
+    rows = arrays.state_rows[: len(keys)]
+    for key in keys:
+        prefetch(home(buckets, key))
+    find_rows(buckets, keys, rows)
+    for row in rows:
+        prefetch(address_of(state) + state.shape[1] * signed(row))
+    read_variant(state, rows, codec, table, variant, arrays.weights, arrays.rates[: len(keys) * rates])
+
+
+@direct
+def _learn(
+    buckets: Keys, size: int, capacity: int, state: Bytes, gate: Gate, step: int,
+    held: Held[tuple[Floats, Floats, Floats, Floats, Floats]], space: Held[Arrays], label: float, weight: float,
+) -> tuple[int, int, int]:  # fmt: skip
+    (rates, scratch, labels, weights, p), arrays = contents(held), contents(space)
+    features, rows, labels[0], weights[0] = arrays.features, arrays.state_rows, label, weight
+    done, size, steps = assign_rows(buckets, size, capacity, gate, features, weights, step, rows)
+    if done:
+        learn_plain(state, Lesson(features, rows, labels, weights, arrays.base, step), rates, scratch, p)
+    return done, size, steps

@@ -132,10 +132,10 @@ class Model(Predicting):
         trainer, encoder, learner = self._by_rows or self._prepare_for(row)
         label, weight = outcome_of(trainer.spec, label, weight)
         space = encoder.encode_one(row)
-        p = learner.learn(space.features, label, weight, space.notes.base)
+        p = learner.learn(space, label, weight)
         if weight:
             trainer.tally.journal.rows += 1
-            trainer.tally.present += space.notes.present
+            trainer.tally.present += space.arrays.present
             if self._calibration:
                 self._drop_calibrator()
         if not self._by_rows:  # only now, since a row that was refused must settle nothing

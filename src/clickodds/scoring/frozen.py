@@ -1,20 +1,31 @@
 """Weights that only score: ascending keys, found through a directory of their top bits."""
 
 from collections.abc import Mapping
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from clickodds.compiled import Array, Floats, Keys, helper, kernel
-from clickodds.compiled.direct import direct
-from clickodds.compiled.memory import Word, address_of, peek, prefetch, reinterpret, signed
+from clickodds.compiled.direct import Held, contents, direct
+from clickodds.compiled.memory import Word, address_of, peek, prefetch, reinterpret, signed, trailing_zeros
+from clickodds.compiled.vectors import bit_mask, lane_numbers, load_where
 from clickodds.errors import ModelFileError
 from clickodds.features.hashing import INTERCEPT_KEY
+from clickodds.features.workspace import Arrays, feature_count
 
 WIDTHS: dict[int, np.dtype[Any]] = {16: np.dtype(np.float16), 32: np.dtype(np.float32)}
 
 _KEYS_PER_ENTRY = 4  # of the directory, at most on average
-_BLOCK = 64  # keys whose cache misses overlap
+_AHEAD = 24  # keys whose cache misses overlap
+
+
+class _Table(NamedTuple):
+    keys: Keys
+    directory: Array
+    values: Array  # as bytes
+    common: Floats
+    bits: int
 
 
 class FrozenWeights:
@@ -27,7 +38,9 @@ class FrozenWeights:
         self.features, self.has_rates = len(keys) + 1, values.shape[1] == 2
         self.bits = 8 * values.itemsize
         self.bytes = sum(array.nbytes for array in arrays.values())
-        self._table: Any = tuple(map(_read_only, (keys, directory, values.view(np.uint8), common)))
+        keys, directory, values, common = map(_read_only, (keys, directory, values.view(np.uint8), common))
+        self._table = _Table(keys, directory, values, common, self.bits)
+        self.read_within = partial(_read_within, Held(self._table))
 
     @classmethod
     def of(
@@ -52,7 +65,7 @@ class FrozenWeights:
         return (size - 64) // (8 + bits // 8 * (1 + rates) + 2 * 4 // _KEYS_PER_ENTRY)
 
     def read(self, keys: Keys, model: int, weights: Floats, rates: Floats) -> None:
-        _read(self._table, self.bits, keys, weights, rates)
+        _read(self._table, keys, weights, rates)
 
     def keys(self) -> Keys:
         return np.append(INTERCEPT_KEY, self.arrays["keys"])
@@ -101,31 +114,50 @@ def _number(address: int, bits: int) -> float:
     return float(reinterpret(np.float64, moved) * 2.0**1008)
 
 
-@direct
-@kernel
-def _read(
-    table: tuple[Keys, Array, Array, Floats], bits: int, wanted: Keys, weights: Floats, rates: Floats
-) -> None:
-    keys, directory, values, common = table
-    width = values.shape[1]
-    for first in range(0, len(wanted), _BLOCK):
-        block = wanted[first : first + _BLOCK]
-        for key in block:
-            prefetch(address_of(directory) + 4 * signed(_entry(directory, key)))
-        for key in block:
-            start = signed(directory[_entry(directory, key)])
+@helper
+def _place(table: _Table, key: Word) -> int:
+    """Or -1. An entry's keys are compared eight at once, which leaves the processor nothing to guess."""
+    entry = _entry(table.directory, key)
+    at, end = signed(table.directory[entry]), signed(table.directory[entry + np.uint64(1)])
+    while end - at > 8:
+        middle = (at + end) >> 1
+        at, end = (middle, end) if table.keys[middle] <= key else (at, middle)
+    inside = lane_numbers(np.int64, 8) < end - at
+    found = bit_mask(load_where(np.uint64, address_of(table.keys) + 8 * at, inside) == key) & bit_mask(inside)
+    return int(at + trailing_zeros(found)) if found else -1
+
+
+@helper
+def _look_up(table: _Table, wanted: Keys, weights: Floats, rates: Floats) -> None:
+    keys, directory, values, common, bits = table
+    width, count = values.shape[1], len(wanted)
+    # Each key takes three steps, far enough apart for its memory to arrive between them.
+    for i in range(count + 2 * _AHEAD):
+        if i < count:
+            prefetch(address_of(directory) + 4 * signed(_entry(directory, wanted[i])))
+        if 0 <= i - _AHEAD < count:
+            start = signed(directory[_entry(directory, wanted[np.uint64(i - _AHEAD)])])
             prefetch(address_of(keys) + 8 * start)
-            prefetch(address_of(keys) + 8 * start + 24)
+            prefetch(address_of(keys) + 8 * start + 32)
             prefetch(address_of(values) + width * start)
-        for i in range(len(block)):
-            key, entry = block[i], _entry(directory, block[i])
-            at, end = np.uint64(directory[entry]), np.uint64(directory[entry + np.uint64(1)])
-            while at < end and keys[at] < key:
-                at += np.uint64(1)
-            weight, rate = (common[0], common[1]) if key == INTERCEPT_KEY else (0.0, common[2])
-            if at < end and keys[at] == key:
-                place = address_of(values) + width * signed(at)
-                weight, rate = _number(place, bits), _number(place + width - bits // 8, bits)
-            weights[first + i] = weight
+        if i >= 2 * _AHEAD:
+            at = np.uint64(i - 2 * _AHEAD)
+            weight, rate = (common[0], common[1]) if wanted[at] == INTERCEPT_KEY else (0.0, common[2])
+            place = _place(table, wanted[at])
+            if place >= 0:
+                address = address_of(values) + width * place
+                weight, rate = _number(address, bits), _number(address + width - bits // 8, bits)
+            weights[at] = weight
             if len(rates):
-                rates[first + i] = rate
+                rates[at] = rate
+
+
+@kernel
+def _read(table: _Table, wanted: Keys, weights: Floats, rates: Floats) -> None:
+    _look_up(table, wanted, weights, rates)
+
+
+@direct
+def _read_within(table: Held[_Table], space: Held[Arrays], rates: bool) -> None:
+    arrays = contents(space)
+    _look_up(contents(table), arrays.features.keys[: feature_count(arrays)], arrays.weights, arrays.rates[: len(arrays.rates) * rates])

@@ -18,6 +18,7 @@ from clickodds.features.plan import Plan
 from clickodds.features.records import RecordEncoder
 from clickodds.features.spelling import show
 from clickodds.features.times import read_time
+from clickodds.logs.values import entries
 from clickodds.spec import Layout, Spec, cross_name
 
 Names: TypeAlias = Callable[[int, int], str]  # a column's number and a key, to the feature's value
@@ -81,7 +82,7 @@ class Namer:
                 Plan(alone, labelled=False), ad_columns=[name], context=False
             )
         try:
-            offsets, keys, _, _ = encoder.encode_cells([[cell] for cell in cells]).features
+            offsets, keys, _, _ = encoder.encode_cells([[cell] for cell in cells]).arrays.features
         except RowError:
             return [[] for _ in cells]
         return [keys[offsets[row] : offsets[row + 1]].tolist() for row in range(len(cells))]
@@ -107,7 +108,7 @@ def _pieces(kind: str, cell: Any) -> Iterator[tuple[str, Any]]:
 
 def _items(kind: str, cell: Any) -> list[Any]:
     if isinstance(cell, Mapping):
-        return [*cell, *(f"{key}:{value}" for key, value in cell.items() if isinstance(value, str))]
+        return [name for name, _ in entries(cell)]
     if isinstance(cell, SEVERAL):  # Arrow gives a map as pairs
         return [item[0] if isinstance(item, tuple) else item for item in cell]
     if kind == "category":

@@ -3,7 +3,7 @@
 from collections.abc import Container, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, TypeAlias
 
 from clickodds.compiled import Floats
 from clickodds.errors import ClickoddsError
@@ -15,6 +15,8 @@ from clickodds.scoring.explanation import Explanation, explain_row
 from clickodds.scoring.naming import Namer
 from clickodds.scoring.scorer import NO_UNCERTAINTY, Scorer, Scores
 from clickodds.scoring.usage import Usage
+
+Halves: TypeAlias = tuple[RecordEncoder, RecordEncoder]  # for a context, and for its candidates
 
 _MOST_SPLITS = 16  # ways of dividing the columns between a context and its candidates that are kept ready
 
@@ -30,28 +32,33 @@ class RecordScorer:
         unused = usage.count_unused if usage else None
         self._make_encoder = partial(RecordEncoder, self._plan, required, by=scorer.by, unused=unused)
         self._encoder = self._make_encoder()
-        self._splits: dict[frozenset[str], tuple[RecordEncoder, RecordEncoder]] = {}
+        self._splits: dict[frozenset[str], Halves] = {}
         self._columns = {*self._plan.layout.kinds, *filter(None, (scorer.spec.base, scorer.by))}
         self._by_folded = {name.casefold(): name for name in self._columns}
 
     def score_one(self, row: Record) -> float:
-        space = self._encoder.encode_one(row)
-        self.scorer.score_within(space, False)
+        encoder, scorer = self._encoder, self.scorer
+        space = encoder.encode_cells((encoder.binder.cells(row, 0),))
+        scorer.read_within(space.held, False)
+        scorer.score_within(space.held, False)
         if self._usage:
-            self._usage.count(space, self._encoder.columns)
-        return space.p.item(0)
+            self._usage.count(space.held, encoder.columns)
+        return space.arrays.p.item(0)
 
     def score(self, rows: Sequence[Record], uncertainty: bool = False) -> Scores:
         if uncertainty and not self.scorer.has_rates:
             raise ClickoddsError(NO_UNCERTAINTY)
         self._score(space := self._encoder.encode(rows), self._encoder, uncertainty)
-        return Scores(space.p[: len(rows)].copy(), space.spread[: len(rows) * uncertainty].copy())
+        return Scores(
+            space.arrays.p[: len(rows)].copy(), space.arrays.spread[: len(rows) * uncertainty].copy()
+        )
 
     def score_candidates(self, context: Record, candidates: Sequence[Record]) -> tuple[Floats, Floats | None]:
         """The score and uncertainty of each row `context | candidate`, with the context's share worked out once."""
         try:
             if type(context) is not dict:
                 context = as_dict(context, None)
+            candidates = list(candidates)
             if set(map(type, candidates)) != {dict}:
                 candidates = [as_dict(candidate, number) for number, candidate in enumerate(candidates)]
             has_rates = self.scorer.has_rates
@@ -67,7 +74,7 @@ class RecordScorer:
     def explain(self, row: Record) -> Explanation:
         cells = self._encoder.binder.cells(row, 0)
         space = self._encoder.encode_cells([cells])
-        _, base, parts = space.notes
+        base, parts = space.arrays.base, space.arrays.parts
         named = dict(zip(self._plan.layout.kinds, cells, strict=False))
         return explain_row(
             self.scorer, space.own_features(), base[:1], parts[:1], self._namer.of_cells(named)
@@ -78,40 +85,43 @@ class RecordScorer:
         return Namer(self._plan.spec)
 
     def _score(self, space: Workspace, encoder: RecordEncoder, uncertainty: bool) -> float:
-        margin = self.scorer.score_within(space, uncertainty)
+        self.scorer.read_within(space.held, uncertainty)
         if self._usage:
-            self._usage.count(space, encoder.columns)
-        return margin
+            self._usage.count(space.held, encoder.columns)
+        return self.scorer.score_within(space.held, uncertainty)
 
     def _score_halves(self, context: Record, candidates: Sequence[Record], uncertainty: bool) -> Scores:
-        keys, count = frozenset[str]().union(*candidates), len(candidates)
-        of_context, of_ads = self._splits.get(keys) or self._split(keys)
+        (of_context, of_ads), cells = self._bind(context, candidates)
         try:
             shared = of_context.encode_one(context)
         except RowError as error:
             error.row = None
             raise
         margin = self._score(shared, of_context, uncertainty)
-        space = of_ads.encode_cells(self._cells(of_ads, context, candidates, keys), shared.uncrossed)
-        space.notes.base[:count] += margin
+        space, count = of_ads.encode_cells(cells, shared), len(cells)
+        arrays = space.arrays
+        arrays.base[:count] += margin
         if of_context.has_parts:
-            space.notes.parts[:count] = shared.notes.parts[0]
+            arrays.parts[:count] = shared.arrays.parts[0]
         self._score(space, of_ads, uncertainty)
-        return Scores(space.p[:count].copy(), space.spread[: count * uncertainty] + shared.spread[0])
+        return Scores(arrays.p[:count].copy(), arrays.spread[: count * uncertainty] + shared.arrays.spread[0])
 
-    def _cells(
-        self, encoder: RecordEncoder, context: Record, candidates: Sequence[Record], keys: frozenset[str]
-    ) -> list[Any]:
-        binder = encoder.binder
+    def _bind(self, context: Record, candidates: Sequence[Record]) -> tuple[Halves, list[Any]]:
+        """The encoders for the columns that these candidates have, and the candidates' cells."""
+        if (halves := self._splits.get(frozenset(candidates[0]))) and halves[1].binder.fits(candidates):
+            with suppress(KeyError):
+                return halves, list(map(halves[1].binder.get, candidates))
+        keys = frozenset[str]().union(*candidates)
+        halves = self._splits.get(keys) or self._split(keys)
         with suppress(KeyError):
-            cells = list(map(binder.get, candidates))
-            binder.name_unused(keys)
-            return cells
+            cells = list(map(halves[1].binder.get, candidates))
+            halves[1].binder.name_unused(keys)
+            return halves, cells
         if inherited := {key: context[key] for key in keys if key in context}:
             candidates = [{**inherited, **candidate} for candidate in candidates]
-        return list(map(binder.cells, candidates, range(len(candidates))))
+        return halves, list(map(halves[1].binder.cells, candidates, range(len(candidates))))
 
-    def _split(self, keys: frozenset[str]) -> tuple[RecordEncoder, RecordEncoder]:
+    def _split(self, keys: frozenset[str]) -> Halves:
         columns = {
             key if key in self._columns else self._by_folded.get(str(key).casefold(), "") for key in keys
         }

@@ -1,16 +1,17 @@
 """Features to probabilities, changing nothing."""
 
-from typing import NamedTuple, Protocol
+from functools import partial
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from clickodds.compiled import Floats, Ints, Keys, kernel
-from clickodds.compiled.direct import direct
+from clickodds.compiled.direct import Held, contents, direct
 from clickodds.errors import ClickoddsError, SpecError, suggest
 from clickodds.evaluation.calibration import Calibrator
 from clickodds.evaluation.calibration_curves import _apply
 from clickodds.features.examples import Examples, Features
-from clickodds.features.workspace import Workspace
+from clickodds.features.workspace import Arrays
 from clickodds.learning import Learner
 from clickodds.learning.one_row import RowReader
 from clickodds.learning.rule import sigmoid
@@ -23,9 +24,8 @@ _NOTHING, _NO_KEYS = np.empty(0), np.empty(0, np.uint64)
 _NO_CURVES = (_NO_KEYS, np.empty(0, np.int64), np.empty((0, 2)))
 
 
-class Weights(Protocol):
-    def read(self, keys: Keys, model: int, weights: Floats, rates: Floats) -> None:
-        """Write the weight of each key, and its learning rate unless `rates` is empty."""
+Weights: TypeAlias = Learner | FrozenWeights
+Curves: TypeAlias = tuple[Keys, Ints, Floats]  # a calibrator's arrays
 
 
 class Scores(NamedTuple):
@@ -45,11 +45,15 @@ class Scorer:
         self.spec, self.calibrator, self.number = spec, calibrator, spec.models.index(name)
         self.by = calibrator.by if calibrator else None
         self.has_rates = not isinstance(weights, FrozenWeights) or weights.has_rates
-        self._read = (RowReader.of(weights, self.number) if isinstance(weights, Learner) else weights).read
+        self._read = weights.read
         self._curves = (calibrator.keys, calibrator.starts, calibrator.pairs) if calibrator else _NO_CURVES
         layout = Layout(spec)
         self.names, uses = layout.names, layout.uses
         self.uses = np.array(uses[self.number if self.number < len(uses) else 0], float)  # by column
+        # These two fill in a workspace: its weights, and then its scores. The second returns the last margin.
+        reader = RowReader(weights, self.number) if isinstance(weights, Learner) else weights
+        self.read_within = reader.read_within
+        self.score_within = partial(_combine_within, Held((self.uses, self._curves)))
 
     def read(self, features: Features, uncertainty: bool) -> tuple[Floats, Floats]:
         """The weight of each feature, and its learning rate if asked."""
@@ -76,15 +80,6 @@ class Scorer:
             examples.features, rows.base, rows.slices[self.by].keys if self.by else None, uncertainty
         )
 
-    def score_within(self, space: Workspace, uncertainty: bool) -> float:
-        """Fill in a workspace's weights and scores. Returns the last row's margin."""
-        features, weights, rates = space.features, space.weights, space.rates if uncertainty else _NOTHING
-        _, base, parts = space.notes
-        self._read(features.keys[: space.count], self.number, weights, rates)
-        return _combine_directly(
-            features, space.rows, weights, rates, self.uses, base, parts, self._curves, space.p, space.spread
-        )
-
 
 @kernel
 def _combine(
@@ -95,7 +90,7 @@ def _combine(
     uses: Floats,
     base: Floats,
     parts: Keys,
-    curves: tuple[Keys, Ints, Floats],
+    curves: Curves,
     p: Floats,
     spread: Floats,
 ) -> float:
@@ -117,4 +112,10 @@ def _combine(
     return margin
 
 
-_combine_directly = direct(_combine)
+@direct
+def _combine_within(model: Held[tuple[Floats, Curves]], space: Held[Arrays], uncertainty: bool) -> float:
+    (uses, curves), own = contents(model), contents(space)
+    rows, rates = own.present[0], own.rates[: len(own.rates) * uncertainty]
+    return _combine(
+        own.features, rows, own.weights, rates, uses, own.base, own.parts, curves, own.p, own.spread
+    )

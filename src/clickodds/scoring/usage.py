@@ -1,13 +1,13 @@
 """What the rows that a model scores look like, column by column."""
 
 from collections import Counter
+from functools import partial
 
 import numpy as np
 
-from clickodds.compiled import Floats, Ints, kernel
-from clickodds.compiled.direct import direct
-from clickodds.features.examples import Features
-from clickodds.features.workspace import Workspace
+from clickodds.compiled import Ints
+from clickodds.compiled.direct import Held, contents, direct
+from clickodds.features.workspace import Arrays, feature_count
 from clickodds.spec import Layout, Spec
 
 OTHER_FIELDS = "(other)"
@@ -20,11 +20,8 @@ class Usage:
     def __init__(self, spec: Spec) -> None:
         self._names = Layout(spec).names
         self._counts = np.zeros((len(self._names), 4), np.int64)
+        self.count = partial(_count, Held((self._counts,)))
         self.unused_fields = Counter[str]()
-
-    def count(self, space: Workspace, columns: Ints) -> None:
-        """`columns` are those whose cells the rows were asked for."""
-        _count(space.features, space.count, space.weights, space.notes.present, columns, self._counts)
 
     def count_unused(self, field: str) -> None:
         field = field[:_LONGEST_FIELD]
@@ -40,13 +37,12 @@ class Usage:
 
 
 @direct
-@kernel
-def _count(
-    features: Features, count: int, weights: Floats, present: Ints, columns: Ints, counts: Ints
-) -> None:
+def _count(totals: Held[tuple[Ints]], space: Held[Arrays], columns: Ints) -> None:
+    """Add a workspace's rows, which were asked for the cells of these `columns`."""
+    counts, arrays = contents(totals)[0], contents(space)
     for column in columns:
-        counts[column, 0] += present[0]
-        counts[column, 1] += present[0] - present[column]
-    for i in range(count):
-        counts[features.columns[i], 2] += 1
-        counts[features.columns[i], 3] += weights[i] == 0
+        counts[column, 0] += arrays.present[0]
+        counts[column, 1] += arrays.present[0] - arrays.present[column]
+    for i in range(feature_count(arrays)):
+        counts[arrays.features.columns[i], 2] += 1
+        counts[arrays.features.columns[i], 3] += arrays.weights[i] == 0

@@ -59,7 +59,7 @@ class App:
         asyncio.get_event_loop().run_until_complete(asyncio.sleep(0.1))
 
     async def __rsgi__(self, scope: Any, protocol: Any) -> None:
-        began, path, status, body, headers = perf_counter(), scope.path, 200, b"", _JSON
+        began, path, status, headers = perf_counter(), scope.path, 200, _JSON
         try:
             if (post := self._posts.get(path)) is None or self._token or scope.method != "POST":
                 self._admit(scope)
@@ -68,7 +68,8 @@ class App:
             else:
                 self._reading[task := asyncio.current_task()] = began  # type: ignore[index]
                 try:
-                    length = scope.headers.get("content-length")
+                    sent = scope.headers
+                    length = None if "transfer-encoding" in sent else sent.get("content-length")
                     body = await (
                         protocol.read() if length and int(length) <= MAX_BODY else _stream(protocol, length)
                     )
@@ -82,8 +83,8 @@ class App:
                 if scores := getattr(answer, "p_click", None):
                     self._metrics.scores += len(scores)
                     self._metrics.score_sum += sum(scores)
-        except (Refusal, ClickoddsError, msgspec.DecodeError, UnicodeError) as error:
-            refusal = error if isinstance(error, Refusal) else refusal_of(error, body)
+        except (Refusal, ClickoddsError, msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            refusal = refusal_of(error)
             status, reply = refusal.status, _encode(refusal.reply)
             path = path if path in openapi.ENDPOINTS else "(other)"
             headers = [*_JSON, *_more_headers(status, path)]
@@ -135,7 +136,6 @@ class App:
     async def _keep_house(self) -> None:
         """One sweep for all the late bodies costs far less than a timer for each request."""
         while True:
-            await asyncio.sleep(0.25)
             for task, began in self._reading.items():
                 if perf_counter() - began > TIMEOUT:
                     task.cancel()
@@ -143,6 +143,7 @@ class App:
                 signal.raise_signal(signal.SIGTERM)
             with suppress(OSError):  # a full disk may hold the counts back, but not the replies
                 self._metrics.share(self._version.name, self._version.usage)
+            await asyncio.sleep(0.25)
 
 
 async def _stream(protocol: Any, length: str | None) -> bytes:

@@ -13,9 +13,7 @@ MAX_EXPLAINED = 100  # rows
 TIMEOUT = 5.0  # seconds for a body to arrive
 IDLE_TIMEOUT = 30.0  # seconds for the next request's headers to arrive
 
-# The types set the limit on nesting: a cell is a value, or a flat list or map of them.
-Value = str | int | float | bool | None
-Row = dict[str, Value | list[Value] | dict[str, Value]]
+Row = dict[str, Any]  # each cell is checked against its column's kind as it is read
 
 
 class PredictRequest(Struct, forbid_unknown_fields=True, gc=False):

@@ -13,7 +13,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 
 from clickodds.files import replacing
 from clickodds.scoring import Usage
-from clickodds.serving.stage import read_status
+from clickodds.serving.stage import TOTALS, read_status
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -63,7 +63,7 @@ class Metrics:
             totals.update({("bucket", path, str(at)): count for at, count in enumerate(timings.buckets)})
             totals.update({("requests", path, str(code)): count for code, count in timings.statuses.items()})
             totals.update({("seconds", path): timings.seconds})
-        with replacing(self._stage / f"{os.getpid()}.totals", durable=False) as draft:
+        with replacing(self._stage / f"{os.getpid()}{TOTALS}", durable=False) as draft:
             draft.write_bytes(msgspec.msgpack.encode(totals))
         self._shared = state
 
@@ -72,7 +72,7 @@ class Metrics:
 
     def collect(self) -> Iterator[Metric]:
         totals = Totals()
-        for file in self._stage.glob("*.totals"):  # with those of workers that have gone, so no count falls
+        for file in self._stage.glob(f"*{TOTALS}"):  # with those of workers that have gone, so no count falls
             totals.update(msgspec.msgpack.decode(file.read_bytes()))
 
         def counter(name: str, about: str, series: str, *labels: str) -> Metric:

@@ -1,15 +1,14 @@
 """Faults in a request, as replies that name the row and the field."""
 
 import re
-from contextlib import suppress
-from typing import Any
 
 import msgspec
 
 from clickodds.features.binding import RowError
-from clickodds.serving.messages import ErrorReply, Row
+from clickodds.logs.values import TOO_DEEP
+from clickodds.serving.messages import ErrorReply
 
-_IN_A_ROW = re.compile(r" - at `\$\.(rows|candidates|context)(?:\[(\d+)\])?\[\.\.\.\]")
+_ROW = re.compile(r" - at `\$\.\w+\[(\d+)\]\S*`$")
 _LONGEST = 500  # characters of an error, which may quote the request
 
 
@@ -18,31 +17,17 @@ class Refusal(Exception):
         self.status, self.reply = status, ErrorReply(message[:_LONGEST], row, field and field[:_LONGEST])
 
 
-def refusal_of(error: Exception, body: bytes) -> Refusal:
+def refusal_of(error: Exception) -> Refusal:
+    if isinstance(error, Refusal):
+        return error
     if isinstance(error, RowError):
         error.place = error.place or f"rows[{error.row}]"
         return Refusal(422, str(error), error.row, error.column)
     if isinstance(error, msgspec.ValidationError):
-        with suppress(msgspec.DecodeError, RecursionError, LookupError, UnicodeError):
-            return _bad_cell(str(error), body)
-        return Refusal(422, f"{error}.".replace("`$.", "`"))
+        row = _ROW.search(message := str(error))
+        return Refusal(422, f"{message}.".replace("`$.", "`"), int(row[1]) if row else None)
     if isinstance(error, msgspec.DecodeError | UnicodeError):
         return Refusal(400, f"The body is not JSON in UTF-8: {error}.")
+    if isinstance(error, RecursionError):
+        return Refusal(422, f"In the body, {TOO_DEEP}.")
     return Refusal(422, str(error))
-
-
-def _bad_cell(message: str, body: bytes) -> Refusal:
-    """The decoder names the row but not the key, so each cell of that row is decoded alone."""
-    if (found := _IN_A_ROW.search(message)) is None:
-        raise LookupError
-    part, number = found[1], found[2] and int(found[2])
-    row: Any = msgspec.json.decode(body, type=dict[str, msgspec.Raw])[part]
-    if isinstance(number, int):
-        row, part = msgspec.json.decode(row, type=list[msgspec.Raw])[number], f"{part}[{number}]"
-    for field, cell in msgspec.json.decode(row, type=dict[str, msgspec.Raw]).items():
-        try:
-            msgspec.json.decode(b'{"":%b}' % bytes(cell), type=Row)
-        except msgspec.ValidationError:
-            problem = f"{part}.{field}: {message[: found.start()]}. A cell is a value, or a flat list or map of values."
-            return Refusal(422, problem, number if isinstance(number, int) else None, field)
-    raise LookupError

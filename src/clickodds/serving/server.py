@@ -12,8 +12,7 @@ from typing import Any
 
 from clickodds.errors import ClickoddsError
 from clickodds.serving.messages import IDLE_TIMEOUT, TIMEOUT
-from clickodds.serving.stage import Stager, log
-from clickodds.serving.version import Version
+from clickodds.serving.stage import TOTALS, Stager, log
 
 TOKEN_VARIABLE = "CLICKODDS_TOKEN"
 
@@ -46,17 +45,18 @@ def serve(
     with tempfile.TemporaryDirectory(prefix="clickodds-") as folder:
         stage, stopping = Path(folder), threading.Event()
         stager = Stager(Path(source).absolute(), name, stage)
-        Version(stager.status.version, stage / stager.status.file)  # compiled once, and not by every worker
 
         def follow() -> None:
+            while len(list(stage.glob(f"*{TOTALS}"))) < workers:  # each leaves these once it is answering
+                if stopping.wait(0.02):
+                    return
+            log.info("Listening on http://%s:%d", f"[{address}]" if address.version == 6 else address, port)
             while not stopping.wait(poll_seconds):
                 stager.poll()
 
         follower = threading.Thread(target=follow, name="follower")
         follower.start()
         try:
-            shown = f"[{address}]" if address.version == 6 else address
-            log.info("Listening on http://%s:%d", shown, port)
             run_workers(partial(_make_app, stage, token, poll_seconds), str(address), port, workers)
         finally:
             stopping.set()

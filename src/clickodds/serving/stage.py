@@ -16,7 +16,10 @@ from clickodds.errors import ClickoddsError, ModelFileError
 from clickodds.files import replacing
 from clickodds.model import load
 from clickodds.registry import is_registry, live_export
+from clickodds.serving.version import Version
 from clickodds.store import MODEL_FILE, checksum_of
+
+TOTALS = ".totals"  # the ending of the file in which a worker leaves its counts
 
 log = logging.getLogger("clickodds.serving")
 
@@ -54,7 +57,7 @@ class Stager:
     def poll(self) -> None:
         try:
             self._take_up()
-        except (ClickoddsError, OSError, MemoryError) as error:
+        except Exception as error:  # whatever is wrong with this model, the next may be sound
             if (refusal := str(error) or repr(error)) != self.status.refusal:
                 log.warning("%s Still serving %s.", refusal, self.status.version)
                 self._announce(refused=self.status.refused + 1, refusal=refusal)
@@ -77,6 +80,9 @@ class Stager:
                     copy.replace(self._stage / file)
                 else:
                     model.export(self._stage / file, uncertainty=True)
+                Version(
+                    version, self._stage / file
+                )  # it scores, and is compiled here and not by every worker
         except (OSError, MemoryError):  # no fault of the file's, so it is tried again
             self._seen = ()
             raise
