@@ -95,7 +95,9 @@ def _contents(typing: Any, held: Any) -> Any:
             data, shape = builder.inttoptr(next(places), array.data.type), list(islice(places, kind.ndim))
             item = cgutils.intp_t(context.get_abi_sizeof(context.get_data_type(kind.dtype)))
             strides = list(accumulate(shape[:0:-1], builder.mul, initial=item))[::-1]
-            context.populate_array(array, data=data, shape=shape, strides=strides, itemsize=item, meminfo=None)
+            context.populate_array(
+                array, data=data, shape=shape, strides=strides, itemsize=item, meminfo=None
+            )
             return array._getvalue()
 
         return take(held.content)

@@ -1,7 +1,8 @@
-"""A dict's cells by name, in a form that MessagePack can carry."""
+"""A dict's cells by name, and the spelling of those that a kernel cannot read."""
 
 import warnings
 from collections.abc import Callable, Collection, Container, Mapping, Sequence
+from contextlib import suppress
 from enum import Enum
 from operator import itemgetter
 from typing import Any, TypeAlias
@@ -41,29 +42,18 @@ class Binder:
     ) -> None:
         """`unused` is told of every key that the spec says nothing of. By default, each gets one warning."""
         self._plan, self._names, self._required, self._unused = plan, list(names), required, unused
-        self.get: Callable[[Record], Sequence[Any]] = (
+        self._get: Callable[[Record], Sequence[Any]] = (
             itemgetter(*names) if len(names) > 1 else lambda row: [row[name] for name in names]
         )
         self._known, self._width = set(names), len(set(names))
         self._folded = {name.casefold() for name in names}
-        self._absent: dict[str, Any] = {}  # what stands for each key that rows have left out
+        self.absent: dict[str, Any] = {}  # what stands for each key that rows have left out
 
-    def cells(self, row: Record, number: int) -> Sequence[Any]:
-        try:
-            if type(row) is dict:  # a subclass might make up the keys that it lacks
-                if len(row) == self._width:
-                    return self.get(row)
-                if self._known.issuperset(row):
-                    return self.get(self._absent | row if self._absent else row)
-        except KeyError:
-            pass
-        return self._bind(row, number)
+    def knows(self, rows: Sequence[Record]) -> bool:
+        """Whether every key of these dicts has been met, and needs no more attention."""
+        return all(map(self._known.issuperset, rows))
 
-    def fits(self, rows: Sequence[Record]) -> bool:
-        """Whether these rows, if `get` takes them all, can have no other keys."""
-        return sum(map(len, rows)) == self._width * len(rows)
-
-    def name_unused(self, keys: Collection[Any]) -> None:
+    def _name_unused(self, keys: Collection[Any]) -> None:
         if self._known.issuperset(keys):
             return
         strange = [key for key in keys if key not in self._known and str(key).casefold() not in self._folded]
@@ -77,7 +67,12 @@ class Binder:
         if room:
             self._known.update(strange[:_MOST_KNOWN])
 
-    def _bind(self, row: Record, number: int) -> Sequence[Any]:
+    def cells(self, row: Record, number: int) -> Sequence[Any]:
+        if type(row) is dict and self._known.issuperset(
+            row
+        ):  # a subclass might make up the keys that it lacks
+            with suppress(KeyError):
+                return self._get(self.absent | row)
         row = as_dict(row, number)
         absent, assume = [name for name in self._names if name not in row], self._plan.spec.assume
         spare = [str(key) for key in row if key not in self._plan.layout.kinds] if absent else []
@@ -89,23 +84,16 @@ class Binder:
                     "absent, though it was never missing in training. Pass None (null) if that is meant."
                 )
                 raise RowError(number, name, problem + (suggest(name, spare) if spare else ""))
-            elif name not in self._absent:
-                self._absent = self._absent | {name: assume.get(name)}  # other threads may be reading it
-        self.name_unused(row)
-        return self.get(self._absent | row)
+            else:
+                self.absent[name] = assume.get(name)
+        self._name_unused(row)
+        return self._get(self.absent | row)
 
 
 def as_dict(row: Any, number: int | None) -> dict[str, Any]:
     if not hasattr(row, "keys"):
         raise RowError(number, None, f"A row maps columns to values, but this is a {type(row).__name__}.")
     return dict(row)
-
-
-def plain_scalar(cell: Any) -> Any:
-    """For the packer: a NumPy scalar as the Python one that is spelled the same."""
-    if isinstance(cell, np.integer | np.float64 | np.bool_ | np.str_):
-        return cell.item()
-    raise TypeError
 
 
 def spell_cell(cell: Any, kind: str) -> Any:

@@ -1,15 +1,15 @@
 """Dicts to features, in microseconds: the way in for `predict_one`, `learn_one` and serving."""
 
+import sys
 import threading
 from collections.abc import Callable, Collection, Container, Sequence
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from clickodds.compiled.direct import Held
 from clickodds.errors import InputError
-from clickodds.features.binding import Binder, Record, RowError, plain_scalar, spell_cell
+from clickodds.features.binding import Binder, Record, RowError, spell_cell
 from clickodds.features.crosses import compile_crosses
 from clickodds.features.examples import TOO_MANY_FEATURES
 from clickodds.features.hashing import column_seed
@@ -18,8 +18,8 @@ from clickodds.features.outcomes import MAX_BASE
 from clickodds.features.plan import Plan
 from clickodds.features.times import NOT_A_TIME, read_time
 from clickodds.features.trials import transform
-from clickodds.features.unpacking import BASE, KINDS, PART, unpack
-from clickodds.features.workspace import NO_ROOM, TOO_MANY, Workspace, cross, merge
+from clickodds.features.unpacking import BASE, KINDS, PART, Slots, unpack
+from clickodds.features.workspace import NO_ROOM, TOO_MANY, Workspace, cross, merge, why
 
 __all__ = ["Record", "RecordEncoder", "RowError"]
 
@@ -27,7 +27,6 @@ MOST_AT_ONCE = 1 << 23  # features in all the rows of one call
 
 _KEPT = 1 << 18  # features. A larger workspace is let go after its call
 _NO_CONTEXT = Workspace(1, 1, None, np.zeros(1, bool))
-_pack = msgspec.msgpack.Encoder(enc_hook=plain_scalar, decimal_format="number").encode
 
 
 class _Kept(threading.local):
@@ -57,21 +56,25 @@ class RecordEncoder:
         ]
         slots += [(spec.base, "value", BASE)] if spec.base else []
         slots += [(by, kinds[by] if kinds.get(by) in ("number", "list") else "category", PART)] if by else []
-        self._slots = slots = [slot for slot in slots if (slot[0] in ad_columns) != context]
+        # A dict finds a key soonest if it is the same object, as an interned name is to one in source code.
+        self._slots = slots = [
+            (sys.intern(slot[0]), *slot[1:]) for slot in slots if (slot[0] in ad_columns) != context
+        ]
         self.plan, self.binder = plan, Binder(plan, [name for name, _, _ in slots], required, unused)
         self.columns = np.array([column for _, _, column in slots if column > 0], np.int64)
         self.has_parts = any(column == PART for _, _, column in slots)
-        table = np.array(
-            [(KINDS.index(kind), column, column_seed(name).view(np.int64)) for name, kind, column in slots],
-            np.int64,
-        ).reshape(-1, 3)
-        self._layout = Held((table, context))
+        table = [
+            (KINDS.index(kind), column, column_seed(name).view(np.int64), id(name))
+            for name, kind, column in slots
+        ]
+        self._held = Held(Slots(np.array(table, np.int64).reshape(-1, 4), id(self.binder.absent), context))
         self._times = [(at, spec.format_of(slot[0])) for at, slot in enumerate(slots) if slot[1] == "time"]
         self._may_repeat = any(kind in ("words", "list") for _, kind, _ in slots)
         self._kept = _Kept()
         self.transforms = bool(spec.trials.hash_bits or spec.trials.normalize or spec.trials.dropout)
 
         self._crosses, self._lent = compile_crosses(plan.layout), np.zeros(1 + len(kinds), bool)
+        self._plain = not (self._may_repeat or self.transforms or self._crosses)
         if self._crosses is not None and not context:
             of_ads, members = (
                 np.array([False, *(name in ad_columns for name in kinds)]),
@@ -81,40 +84,54 @@ class RecordEncoder:
             self._lent[members[members > 0]] = True
             self._crosses = self._crosses._replace(members=members, alone=self._crosses.alone & of_ads)
 
-    def encode_one(self, row: Record) -> Workspace:
-        return self.encode_cells((self.binder.cells(row, 0),))
+    def encode(self, rows: list[Record] | tuple[Record], context: Workspace = _NO_CONTEXT) -> Workspace:
+        return self.encode_plain(rows, context, self.binder.knows) or self.encode_cells(
+            list(map(self.binder.cells, rows, range(len(rows)))), context
+        )
 
-    def encode(self, rows: Sequence[Record]) -> Workspace:
-        return self.encode_cells(list(map(self.binder.cells, rows, range(len(rows)))))
+    def encode_plain(
+        self, rows: list[Record] | tuple[Record], context: Workspace, harmless: Callable[[Any], bool] | None = None
+    ) -> Workspace | None:
+        """The quick way, for dicts of built-in values. Other keys than ours must be `harmless`."""
+        if (space := self._kept.workspace) is None or self._times:
+            return None
+        others = unpack(id(rows), True, self._held, space.held)
+        if others and not (others > 0 and harmless and harmless(rows)):
+            return None
+        return space if self._plain or self._finish(space, context) else None
 
-    def encode_cells(self, cells: Sequence[Any], context: Workspace = _NO_CONTEXT) -> Workspace:
-        """`cells` has what the binder gives for each row."""
+    def encode_cells(self, cells: list[Sequence[Any]], context: Workspace = _NO_CONTEXT) -> Workspace:
+        """The slower way, which takes anything. `cells` has what the binder gives for each row."""
         if self._times:
             cells = list(map(self._with_seconds, cells))
-        try:
-            packed, spelled = _pack(cells), False
-        except (TypeError, ValueError, OverflowError, RecursionError):
-            packed, spelled = self._spell(cells), True
-        size, space = len(packed), self._kept.workspace
+        space, spelled = self._kept.workspace, False
+        if space is None or len(cells) > space.most_rows:
+            space = self._workspace(len(cells), (len(cells) + 2) * (len(self._slots) + 1))
         while True:
-            if space is None or size >= space.size or len(cells) > space.most_rows:
-                space = self._workspace(len(cells), size)
-            if (count := unpack(packed, self._layout, spelled, space.held)) < 0:
-                if spelled:
-                    raise self._unreadable(~count)
-                packed, spelled = self._spell(cells), True
-                size = len(packed)
-                continue
-            if self._may_repeat:
-                count = merge(space.held)
-            if self._crosses is not None and count >= 0:
-                count = cross(context.held, space.held, space.scratch)
-            if count >= 0:
-                break
-            size = self._more_room(~count, space)
+            place, cause = why(stop := unpack(id(cells), False, self._held, space.held))
+            if stop >= 0 and self._finish(space, context):
+                return space
+            if stop >= 0 or cause == NO_ROOM:
+                space = self._workspace(len(cells), space.size)
+            elif spelled:
+                raise self._unreadable(place)
+            else:
+                cells, spelled = self._spell(cells), True
+
+    def _finish(self, space: Workspace, context: Workspace) -> bool:
+        """Merge repeats, cross and transform. False if there was no room."""
+        count = merge(space.held) if self._may_repeat else 0
+        if self._crosses is not None and count >= 0:
+            count = cross(context.held, space.held, space.scratch)
+        if count < 0:
+            row, cause = why(count)
+            if cause == NO_ROOM:
+                return False
+            fault = TOO_MANY_FEATURES if cause == TOO_MANY else f"a cross with {ABSURD_VALUE}"
+            raise RowError(row, None, f"The row has {fault}.")
         if self.transforms:
             space.replace_features(transform(space.own_features(), self.plan.spec.trials))
-        return space
+        return True
 
     def _with_seconds(self, row: Sequence[Any]) -> list[Any]:
         cells = list(row)
@@ -124,23 +141,13 @@ class RecordEncoder:
 
     def _workspace(self, rows: int, size: int) -> Workspace:
         if size >= MOST_AT_ONCE:
-            raise InputError(
-                f"These rows are over the limit of {MOST_AT_ONCE:,} features or bytes in one call."
-            )
+            raise InputError(f"These rows are over the limit of {MOST_AT_ONCE:,} features in one call.")
         old, size = self._kept.workspace, 1 << max(size.bit_length(), 10)
         rows, size = (max(rows, old.most_rows), max(size, old.size)) if old else (rows, size)
         space = Workspace(1 << (rows - 1).bit_length(), size, self._crosses, self._lent)
         if size <= _KEPT:
             self._kept.workspace = space
         return space
-
-    @staticmethod
-    def _more_room(stop: int, space: Workspace) -> int:
-        row, cause = divmod(stop, 3)
-        if cause != NO_ROOM:
-            fault = TOO_MANY_FEATURES if cause == TOO_MANY else f"a cross with {ABSURD_VALUE}"
-            raise RowError(row, None, f"The row has {fault}.")
-        return space.size
 
     def _unreadable(self, position: int) -> RowError:
         row, slot = divmod(position, len(self._slots))
@@ -151,7 +158,7 @@ class RecordEncoder:
             row, name, f"the base must be within ±{MAX_BASE:g}." if column == BASE else f"{cause}."
         )
 
-    def _spell(self, cells: Sequence[Any]) -> bytes:
+    def _spell(self, cells: list[Sequence[Any]]) -> list[Sequence[Any]]:
         spelled: list[list[Any]] = [[] for _ in cells]
         for number, row in enumerate(cells):
             for (name, kind, _), cell in zip(self._slots, row, strict=True):
@@ -159,4 +166,4 @@ class RecordEncoder:
                     spelled[number].append(spell_cell(cell, kind))
                 except ValueError as error:
                     raise RowError(number, name, f"{error}.") from None
-        return _pack(spelled)
+        return list(spelled)

@@ -10,7 +10,8 @@ from clickodds.features.crosses import Crosses, _measure, cross_rows, cross_scra
 from clickodds.features.examples import MAX_FEATURES, Features
 from clickodds.features.numbers import MAX_VALUE
 
-NO_ROOM, TOO_MANY, TOO_LARGE = range(3)  # why a kernel stopped
+_CAUSES = 5
+NO_ROOM, TOO_MANY, TOO_LARGE, UNBOUND, UNREAD = range(_CAUSES)  # why a kernel stopped
 _WIDEST_LOAD = 64  # state rows that the learner reads at once
 
 
@@ -28,6 +29,7 @@ class Arrays(NamedTuple):
     p: Floats
     spread: Floats
     seen: Array  # for merging repeats
+    cells: Ints  # the objects of the row that is being read
 
 
 class Scratch(NamedTuple):
@@ -59,6 +61,7 @@ class Workspace:
             np.empty(rows),
             np.empty(rows),
             np.empty(16 << longest.bit_length(), np.int32),
+            np.empty(len(lent) + 1, np.int64),
         )
         self.held = Held(self.arrays)
         if crosses is not None:
@@ -82,19 +85,24 @@ def feature_count(arrays: Arrays) -> int:
 
 
 @helper
-def _stopped(row: int, cause: int) -> int:
-    return ~(3 * row + cause)
+def stopped(place: int, cause: int) -> int:
+    """A negative number, which `why` takes apart."""
+    return ~(_CAUSES * place + cause)
+
+
+def why(stop: int) -> tuple[int, int]:
+    return divmod(~stop, _CAUSES)
 
 
 @direct
 def merge(space: Held[Arrays]) -> int:
-    """Add up repeated keys. Returns the number of features, or ~(3·row + cause)."""
+    """Add up repeated keys. Returns the number of features, or why it `stopped`."""
     arrays = contents(space)
     features, rows, seen = arrays.uncrossed, arrays.present[0], arrays.seen
     offsets, slots = features.offsets, 16
     for row in range(rows):
         if offsets[row + 1] - offsets[row] > MAX_FEATURES:
-            return _stopped(row, TOO_MANY)
+            return stopped(row, TOO_MANY)
         while slots < 8 * (offsets[row + 1] - offsets[row]):
             slots *= 2
     for slot in range(slots):
@@ -122,21 +130,21 @@ def cross(of_context: Held[Arrays], space: Held[Arrays], held: Held[Scratch]) ->
     features, out, rows = arrays.uncrossed, arrays.features, arrays.present[0]
     crosses, lent, row, shared, count = scratch.crosses, scratch.lent, scratch.row, 0, 0
     if 2 * context.offsets[1] > len(row.keys):
-        return _stopped(0, NO_ROOM)
+        return stopped(0, NO_ROOM)
     for i in range(context.offsets[1]):
         if lent[context.columns[i]]:
             shared = _append(context, i, i + 1, row, shared)
     for number in range(rows):
         if shared + features.offsets[number + 1] - features.offsets[number] > len(row.keys):
-            return _stopped(number, TOO_MANY)
+            return stopped(number, TOO_MANY)
         row.offsets[1] = _append(
             features, features.offsets[number], features.offsets[number + 1], row, shared
         )
         _measure(row, crosses, scratch.by_column, scratch.size, scratch.largest)
         if scratch.size[0] > MAX_FEATURES or scratch.largest[0] > MAX_VALUE:
-            return _stopped(number, TOO_MANY if scratch.size[0] > MAX_FEATURES else TOO_LARGE)
+            return stopped(number, TOO_MANY if scratch.size[0] > MAX_FEATURES else TOO_LARGE)
         if count + scratch.size[0] >= len(out.keys):
-            return _stopped(number, NO_ROOM)
+            return stopped(number, NO_ROOM)
         rest = Features(
             out.offsets[number : number + 2], out.keys[count:], out.values[count:], out.columns[count:]
         )

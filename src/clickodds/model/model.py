@@ -131,7 +131,7 @@ class Model(Predicting):
         """Learn one row, and give its score from before. It does not enter the metrics."""
         trainer, encoder, learner = self._by_rows or self._prepare_for(row)
         label, weight = outcome_of(trainer.spec, label, weight)
-        space = encoder.encode_one(row)
+        space = encoder.encode((row,))
         p = learner.learn(space, label, weight)
         if weight:
             trainer.tally.journal.rows += 1

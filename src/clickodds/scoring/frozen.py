@@ -59,6 +59,9 @@ class FrozenWeights:
             }
         )
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FrozenWeights, (self.arrays,)
+
     @staticmethod
     def most_keys(size: int, bits: int, rates: bool) -> int:
         """How many fit in `size` bytes, with a directory at its largest."""
@@ -160,4 +163,5 @@ def _read(table: _Table, wanted: Keys, weights: Floats, rates: Floats) -> None:
 @direct
 def _read_within(table: Held[_Table], space: Held[Arrays], rates: bool) -> None:
     arrays = contents(space)
-    _look_up(contents(table), arrays.features.keys[: feature_count(arrays)], arrays.weights, arrays.rates[: len(arrays.rates) * rates])
+    keys = arrays.features.keys[: feature_count(arrays)]
+    _look_up(contents(table), keys, arrays.weights, arrays.rates[: len(keys) * rates])

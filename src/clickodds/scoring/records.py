@@ -1,9 +1,8 @@
 """Scoring dicts."""
 
 from collections.abc import Container, Sequence
-from contextlib import suppress
 from functools import cached_property, partial
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from clickodds.compiled import Floats
 from clickodds.errors import ClickoddsError
@@ -38,7 +37,7 @@ class RecordScorer:
 
     def score_one(self, row: Record) -> float:
         encoder, scorer = self._encoder, self.scorer
-        space = encoder.encode_cells((encoder.binder.cells(row, 0),))
+        space = encoder.encode((row,))
         scorer.read_within(space.held, False)
         scorer.score_within(space.held, False)
         if self._usage:
@@ -48,24 +47,20 @@ class RecordScorer:
     def score(self, rows: Sequence[Record], uncertainty: bool = False) -> Scores:
         if uncertainty and not self.scorer.has_rates:
             raise ClickoddsError(NO_UNCERTAINTY)
-        self._score(space := self._encoder.encode(rows), self._encoder, uncertainty)
+        self._score(space := self._encoder.encode(list(rows)), self._encoder, uncertainty)
         return Scores(
             space.arrays.p[: len(rows)].copy(), space.arrays.spread[: len(rows) * uncertainty].copy()
         )
 
     def score_candidates(self, context: Record, candidates: Sequence[Record]) -> tuple[Floats, Floats | None]:
         """The score and uncertainty of each row `context | candidate`, with the context's share worked out once."""
+        has_rates, ads = self.scorer.has_rates, list(candidates)
         try:
-            if type(context) is not dict:
-                context = as_dict(context, None)
-            candidates = list(candidates)
-            if set(map(type, candidates)) != {dict}:
-                candidates = [as_dict(candidate, number) for number, candidate in enumerate(candidates)]
-            has_rates = self.scorer.has_rates
-            if self._encoder.transforms or not candidates:  # a transform acts on the row as a whole
-                p, spread = self.score([{**context, **candidate} for candidate in candidates], has_rates)
+            context = context if type(context) is dict else as_dict(context, None)
+            if self._encoder.transforms or not ads:  # a transform acts on the row as a whole
+                p, spread = self.score([{**context, **ad} for ad in _as_dicts(ads)], has_rates)
             else:
-                p, spread = self._score_halves(context, candidates, has_rates)
+                p, spread = self._score_halves(*self._encode_halves(context, ads), has_rates)
         except RowError as error:
             error.place = "context" if error.row is None else f"candidates[{error.row}]"
             raise
@@ -90,36 +85,26 @@ class RecordScorer:
             self._usage.count(space.held, encoder.columns)
         return self.scorer.score_within(space.held, uncertainty)
 
-    def _score_halves(self, context: Record, candidates: Sequence[Record], uncertainty: bool) -> Scores:
-        (of_context, of_ads), cells = self._bind(context, candidates)
-        try:
-            shared = of_context.encode_one(context)
-        except RowError as error:
-            error.row = None
-            raise
-        margin = self._score(shared, of_context, uncertainty)
-        space, count = of_ads.encode_cells(cells, shared), len(cells)
-        arrays = space.arrays
-        arrays.base[:count] += margin
-        if of_context.has_parts:
-            arrays.parts[:count] = shared.arrays.parts[0]
-        self._score(space, of_ads, uncertainty)
-        return Scores(arrays.p[:count].copy(), arrays.spread[: count * uncertainty] + shared.arrays.spread[0])
-
-    def _bind(self, context: Record, candidates: Sequence[Record]) -> tuple[Halves, list[Any]]:
-        """The encoders for the columns that these candidates have, and the candidates' cells."""
-        if (halves := self._splits.get(frozenset(candidates[0]))) and halves[1].binder.fits(candidates):
-            with suppress(KeyError):
-                return halves, list(map(halves[1].binder.get, candidates))
-        keys = frozenset[str]().union(*candidates)
+    def _encode_halves(self, context: Record, ads: list[Record]) -> tuple[Halves, Workspace, Workspace]:
+        keys = frozenset(ads[0] if type(ads[0]) is dict else ())
+        if keys <= self._columns and keys.isdisjoint(context) and (halves := self._splits.get(keys)):
+            shared = _encode_context(halves[0], context)
+            if space := halves[1].encode_plain(ads, shared):  # as is usual, no other has a key that the first lacks
+                return halves, shared, space
+        keys = keys.union(*(ads := _as_dicts(ads)))
         halves = self._splits.get(keys) or self._split(keys)
-        with suppress(KeyError):
-            cells = list(map(halves[1].binder.get, candidates))
-            halves[1].binder.name_unused(keys)
-            return halves, cells
-        if inherited := {key: context[key] for key in keys if key in context}:
-            candidates = [{**inherited, **candidate} for candidate in candidates]
-        return halves, list(map(halves[1].binder.cells, candidates, range(len(candidates))))
+        if inherited := {key: context[key] for key in keys.intersection(context)}:
+            ads = [{**inherited, **ad} for ad in ads]
+        shared = _encode_context(halves[0], context)
+        return halves, shared, halves[1].encode(ads, shared)
+
+    def _score_halves(self, halves: Halves, shared: Workspace, space: Workspace, uncertainty: bool) -> Scores:
+        arrays, count = space.arrays, space.arrays.present[0]
+        arrays.base[:count] += self._score(shared, halves[0], uncertainty)
+        if halves[0].has_parts:
+            arrays.parts[:count] = shared.arrays.parts[0]
+        self._score(space, halves[1], uncertainty)
+        return Scores(arrays.p[:count].copy(), arrays.spread[: count * uncertainty] + shared.arrays.spread[0])
 
     def _split(self, keys: frozenset[str]) -> Halves:
         columns = {
@@ -129,3 +114,15 @@ class RecordScorer:
         if len(keys) <= 2 * len(self._columns) + 100:
             self._splits = (self._splits if len(self._splits) < _MOST_SPLITS else {}) | {keys: split}
         return split
+
+
+def _as_dicts(rows: list[Record]) -> list[Record]:
+    return rows if set(map(type, rows)) == {dict} else list(map(as_dict, rows, range(len(rows))))
+
+
+def _encode_context(encoder: RecordEncoder, context: Record) -> Workspace:
+    try:
+        return encoder.encode((context,))
+    except RowError as error:
+        error.row = None
+        raise
