@@ -106,7 +106,9 @@ def test_the_command(model, tmp_path, monkeypatch, capfd):
 
     monkeypatch.chdir(tmp_path)
     model.save("model.odds")
-    pd.DataFrame([ROW | {"views": "lots"}, ROW | {"site": "\x1b[2Jnews"}, *ROWS]).to_csv("log.csv", index=False)
+    pd.DataFrame([ROW | {"views": "lots"}, ROW | {"site": "\x1b[2Jnews"}, *ROWS]).to_csv(
+        "log.csv", index=False
+    )
     assert json.loads(run("--row 3 --json"))["p_click"] == pytest.approx(model.predict_one(ROWS[0]))
     assert "\x1b" not in (shown := run("--row 2")) and "[2Jnews" in shown and "(margin)" in shown
     assert json.loads(run("--json"))["rows"] == 1 + len(ROWS)

@@ -32,7 +32,9 @@ def trained(**keys):
 
 
 def split(row, columns):
-    return {name: cell for name, cell in row.items() if name not in columns}, {name: row[name] for name in columns}
+    return {name: cell for name, cell in row.items() if name not in columns}, {
+        name: row[name] for name in columns
+    }
 
 
 @pytest.fixture(scope="module")
@@ -94,7 +96,10 @@ def test_many_threads_score_at_once_and_change_nothing(model):
 
 
 def test_an_auction_worked_by_hand():
-    p, bids = np.array([0.1, 0.02, 0.05, 0.5]), [1.0, 4.0, 3.0, 0.2]  # worth 0.1, 0.08, 0.15, and under the reserve
+    p, bids = (
+        np.array([0.1, 0.02, 0.05, 0.5]),
+        [1.0, 4.0, 3.0, 0.2],
+    )  # worth 0.1, 0.08, 0.15, and under the reserve
     ranking = run_auction(p, None, bids, reserve=0.5)
     assert ranking.order.tolist() == [2, 0, 1]
     assert ranking.costs == pytest.approx([0.1 / 0.05, 0.08 / 0.1, 0.5])
@@ -103,7 +108,9 @@ def test_an_auction_worked_by_hand():
 
 
 @given(
-    st.lists(st.tuples(st.floats(1e-9, 0.999), st.floats(0, 3), st.floats(0.01, 100) | st.just(0.0)), min_size=1),
+    st.lists(
+        st.tuples(st.floats(1e-9, 0.999), st.floats(0, 3), st.floats(0.01, 100) | st.just(0.0)), min_size=1
+    ),
     st.integers(0, 5),
     st.floats(0, 2),
     st.sampled_from([0, 0.5, 100]),
@@ -126,7 +133,7 @@ def test_a_winner_pays_the_least_bid_that_keeps_its_place(ads, slots, reserve, e
 
 def test_exploration_favours_the_uncertain_and_leaves_the_scores_alone(model, tmp_path):
     context, ads = split(ROWS[0], ["ad"])[0], [{"ad": ad} for ad in (1, 2, 3, "new")]
-    plain, exploring = (model.rank(context, ads, exploration=amount) for amount in (0, 50))
+    plain, exploring = (model.rank(context, ads, [2, 2, 2, 1], exploration=amount) for amount in (0, 50))
     assert exploring.order[0] == 3 == plain.uncertainty.argmax() != plain.order[0]
     assert exploring.p_click.tolist() == plain.p_click.tolist()
     small = model.export(tmp_path / "small.odds")

@@ -53,7 +53,11 @@ def number(cell):
 
 def items(cell, path=""):
     if isinstance(cell, dict):
-        return [item for name, member in cell.items() for item in items(member, f"{path}.{name}" if path else name)]
+        return [
+            item
+            for name, member in cell.items()
+            for item in items(member, f"{path}.{name}" if path else name)
+        ]
     if path and type(cell) in (int, float):
         return [(path, cell)]
     if path:
@@ -62,7 +66,9 @@ def items(cell, path=""):
         return [(member, 1) for member in cell]
     text = spelling(cell).decode()
     if text.startswith("[") and text.endswith("]"):
-        return [("".join(found), 1) for found in re.findall(r"""\s*(?:"(.*?)"|'(.*?)'|([^|,;]+))""", text[1:-1])]
+        return [
+            ("".join(found), 1) for found in re.findall(r"""\s*(?:"(.*?)"|'(.*?)'|([^|,;]+))""", text[1:-1])
+        ]
     return [(piece, 1) for piece in re.split("[|,;]", text)]
 
 
@@ -96,7 +102,9 @@ class PlainScorer:
         self.facts = json.loads(bytes(arrays["text.export"]))
         width = json.loads(table.field("weights.values").metadata[b"shape"])[1]
         self.weights = dict(zip(arrays["weights.keys"], arrays["weights.values"][::width], strict=True))
-        self.rates = dict(zip(arrays["weights.keys"], arrays["weights.values"][width - 1 :: width], strict=True))
+        self.rates = dict(
+            zip(arrays["weights.keys"], arrays["weights.values"][width - 1 :: width], strict=True)
+        )
 
     def features(self, row):
         by_column = {column: defaultdict(float) for column in self.facts["columns"]}
@@ -133,4 +141,8 @@ class PlainScorer:
             i = bisect_right(xs, p) - 1
             return ys[i] + (p - xs[i]) * (ys[i + 1] - ys[i]) / (xs[i + 1] - xs[i])
         gamma, kappa = xs[0], ys[0]
-        return gamma * p**kappa if gamma * p**kappa <= 0.9 else 1 - 0.1 * (1 - p) / (1 - (0.9 / gamma) ** (1 / kappa))
+        return (
+            gamma * p**kappa
+            if gamma * p**kappa <= 0.9
+            else 1 - 0.1 * (1 - p) / (1 - (0.9 / gamma) ** (1 / kappa))
+        )

@@ -18,7 +18,13 @@ from tests.shop import saved, shop, trained
 from tests.store import plain_scorer
 
 ODD = [
-    {"site": " TRUE ", "ad": "3.0", "views": "-0.0", "text": "[Éa] (RED)\thats!", "tags": '["x|y", \'z\', 3.0]'},
+    {
+        "site": " TRUE ",
+        "ad": "3.0",
+        "views": "-0.0",
+        "text": "[Éa] (RED)\thats!",
+        "tags": "[\"x|y\", 'z', 3.0]",
+    },
     {"site": False, "ad": 2.5, "views": "N/A", "quality": "yes", "tags": ["x", "x", None, 7]},
     {"site": "a long name, of 24 bytes", "ad": -(10**17), "tags": {"x": 2, "y": "red", "z": {"on": True}}},
 ]
@@ -44,7 +50,9 @@ def learned(**keys):
 def wide():
     """Twenty thousand ads, of which ten matter."""
     random = np.random.default_rng(0)
-    ad = np.where(random.random(60_000) < 0.5, random.integers(10, size=60_000), random.integers(30_000, size=60_000))
+    ad = np.where(
+        random.random(60_000) < 0.5, random.integers(10, size=60_000), random.integers(30_000, size=60_000)
+    )
     table = pa.table({"ad": ad, "click": random.random(len(ad)) < np.where(ad < 10, ad / 12, 0.3)})
     return trained(table, features={"ad": "category"}, slices=[]), table
 
@@ -67,7 +75,12 @@ def test_the_documents_examples_are_true():
     page = (Path(__file__).parents[2] / "docs" / "format.md").read_text()
     (news,), (views,) = features_of(["news"], "category")[0], features_of([100], "number")[0]
     (long,) = features_of(["more than 8 bytes"], "category")[0]
-    assert [int(found, 16) for found in re.findall(r"\| `(0x\w+)` \|", page)] == [column_seed("c"), news, long, views]
+    assert [int(found, 16) for found in re.findall(r"\| `(0x\w+)` \|", page)] == [
+        column_seed("c"),
+        news,
+        long,
+        views,
+    ]
 
 
 @pytest.mark.parametrize(
@@ -77,7 +90,7 @@ def test_the_documents_examples_are_true():
         {"learner": SPEC["learner"] | {"rule": "rda", "l2": 0, "l1": 1e-4}},
         {"memory": {"weights": "q2.13"}},
         {"trials": {"hash_bits": 6}},
-        {"trials": {"bagging": 3}},
+        {"trials": {"bagging": 3}, "slices": None},
     ],
 )
 def test_a_float_export_scores_as_its_source_does(keys, tmp_path):
@@ -98,7 +111,11 @@ def test_a_variant_is_exported_alone(tmp_path):
 
 def test_an_export_refuses_to_learn(tmp_path):
     export = learned().export(tmp_path / "export.odds")
-    for attempt in (lambda: export.learn(LEARNED), lambda: export.learn_one(ROWS[0], 1), lambda: export.change(seed=1)):
+    for attempt in (
+        lambda: export.learn(LEARNED),
+        lambda: export.learn_one(ROWS[0], 1),
+        lambda: export.change(seed=1),
+    ):
         with pytest.raises(ClickoddsError, match="only scores"):
             attempt()
 
@@ -133,8 +150,10 @@ def test_the_command_says_what_shrinking_cost(tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
     trained(shop(5000, 1)).save("model.odds")
     saved(shop(5000, 2), "later.csv")
-    size = clickodds.load("model.odds").export("whole.odds") and Path("whole.odds").stat().st_size
-    app(f"export model.odds --out small.odds --max-size {size - 300} --data later.csv --json".split(), standalone_mode=False)
+    clickodds.load("model.odds").export("whole.odds")
+    size = Path("whole.odds").stat().st_size
+    line = f"export model.odds --out small.odds --max-size {size - 300} --data later.csv --json"
+    app(line.split(), standalone_mode=False)
     made = json.loads(capfd.readouterr().out)
     assert made["nonzero"] < made["source_nonzero"]
     assert made["models"]["export"]["logloss"] > made["models"]["control"]["logloss"]
@@ -147,7 +166,10 @@ def test_pickles_and_copies_work_in_every_state(tmp_path):
     by_rows.learn_one(ROWS[0], 1)
     calibrated = learned(**SPECS["power by site"])
     states = [by_rows, calibrated, calibrated.export(tmp_path / "export.odds", uncertainty=True)]
-    states += [learned(variants={"bare": {"drop": ["ad"]}}).variant("bare"), learned(memory={"admission": "bloom"})]
+    states += [
+        learned(variants={"bare": {"drop": ["ad"]}}).variant("bare"),
+        learned(memory={"admission": "bloom"}),
+    ]
     for duplicate in (copy.deepcopy, copy.copy, lambda model: pickle.loads(pickle.dumps(model))):
         assert duplicate(Model(label="click", seed=3)).spec == Model(label="click", seed=3).spec
         for model in states:

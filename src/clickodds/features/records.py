@@ -90,7 +90,10 @@ class RecordEncoder:
         )
 
     def encode_plain(
-        self, rows: list[Record] | tuple[Record], context: Workspace, harmless: Callable[[Any], bool] | None = None
+        self,
+        rows: list[Record] | tuple[Record],
+        context: Workspace,
+        harmless: Callable[[Any], bool] | None = None,
     ) -> Workspace | None:
         """The quick way, for dicts of built-in values. Other keys than ours must be `harmless`."""
         if (space := self._kept.workspace) is None or self._times:

@@ -89,7 +89,9 @@ class RecordScorer:
         keys = frozenset(ads[0] if type(ads[0]) is dict else ())
         if keys <= self._columns and keys.isdisjoint(context) and (halves := self._splits.get(keys)):
             shared = _encode_context(halves[0], context)
-            if space := halves[1].encode_plain(ads, shared):  # as is usual, no other has a key that the first lacks
+            if space := halves[1].encode_plain(
+                ads, shared
+            ):  # as is usual, no other has a key that the first lacks
                 return halves, shared, space
         keys = keys.union(*(ads := _as_dicts(ads)))
         halves = self._splits.get(keys) or self._split(keys)
