@@ -1,4 +1,4 @@
-"""What slices cost in training, and how soon a large report can be read."""
+"""What slices and uncertainty cost, and how soon a large report can be read."""
 
 import shutil
 import statistics
@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from bench import data
 from bench.figures import Figure
-from bench.harness import Bench, Skipped, case
+from bench.harness import CLICKODDS, Bench, Skipped, case
 from clickodds.evaluation import Evaluator
 from clickodds.features.examples import Rows, Slicing
 from clickodds.report import ModelRecord, RunRecord, write_report
@@ -76,7 +76,18 @@ def five_slicings(bench: Bench) -> Iterator[Figure]:
 
 
 @case
-def report_case(bench: Bench) -> Iterator[Figure]:
+def uncertainty(bench: Bench) -> Iterator[Figure]:
+    log = data.criteo(bench.rows(2_000_000), "tsv")
+    run = bench.once(*CLICKODDS, "train", log, "--spec", data.criteo_spec(), "--out", "run").folder / "run"
+    plain, both = (
+        bench.clickodds("predict", run, log, "--out", "p.csv", *more) for more in ([], ["--uncertainty"])
+    )
+    name, detail = "Time to predict with the uncertainty score, over without", f"{both} against {plain}"
+    yield Figure(name, both.seconds / plain.seconds, "×", floor=2, at_most=True, detail=detail)
+
+
+@case
+def open_report(bench: Bench) -> Iterator[Figure]:
     with chromium() as browser:
         run, report = simulated_run(min(bench.rows(), _ROWS)), bench.folder() / "report.html"
         write_report([run], report)

@@ -202,3 +202,9 @@ def test_ctrl_c_leaves_a_run_that_resumes_to_the_same_model(run):
     run(f"{train} --out a --resume")
     run(f"{train} --out b")
     assert learned_bits(clickodds.load("a")) == learned_bits(clickodds.load("b"))
+
+
+def test_avazu_has_eleven_hours_of_one_day(run, real_logs):
+    run(f"train {real_logs / 'avazu.csv.gz'} --label click --set time=hour --out a")
+    timeline = json.loads(Path("a/metrics.json").read_text())["summary"]["timeline"]
+    assert [period["values"] for period in timeline] == [[f"2014-10-21 {hour:02}:00"] for hour in range(11)]

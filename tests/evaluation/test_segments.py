@@ -1,7 +1,4 @@
-import csv
-import gzip
 from collections import Counter
-from datetime import UTC, datetime
 
 import numpy as np
 import pytest
@@ -77,12 +74,3 @@ def test_without_times_the_timeline_counts_rows():
     assert (summary.period, summary.period_unit) == (2000, "rows")
     assert [period.rows for period in summary.timeline] == [2000] * 50 + [100]
     assert summary.timeline[-1].name == "rows 100,001 to 100,100"
-
-
-def test_avazu_has_eleven_hours_of_one_day(real_logs):
-    with gzip.open(real_logs / "avazu.csv.gz", "rt") as file:
-        hours = [
-            datetime.strptime(row["hour"], "%y%m%d%H").replace(tzinfo=UTC) for row in csv.DictReader(file)
-        ]
-    timeline = summarise(len(hours), time=np.array([hour.timestamp() for hour in hours])).timeline
-    assert [period.name[:10] for period in timeline] == ["2014-10-21"] * 11
