@@ -137,14 +137,14 @@ def show_result(result: Result) -> None:
 
 
 def _show_changes(summary: Summary) -> None:
-    """Each model overall, and the slices on which it is clearly worse or better."""
+    """Each model overall, and the slices that clearly go another way."""
     control, *others = summary.models
     marked = [
         (segment, name)
         for verdict in ("worse", "better")
         for segment in summary.slices
         for name in others
-        if segment.verdict(name) == verdict
+        if segment.verdict(name) == verdict != summary.overall.verdict(name)
     ]
     rows = []
     for segment, name in [(summary.overall, name) for name in others] + marked[:_MOST_SLICES]:

@@ -17,8 +17,9 @@ function drawFigures(holder, figures) {
   plots.get(holder)?.forEach((plot) => plot.destroy());
   const frames = figures.map(({ title, note }) => make("figure", {}, make("figcaption", {}, title, make("small", {}, note))));
   holder.replaceChildren(...frames);
+  const legend = { markers: { width: 0, fill: (plot, at) => plot.series[at].stroke(plot, at) } };
   const draw = ({ options, data }, at) =>
-    data ? [new uPlot({ width: frames[at].clientWidth, height: 290, ...options }, data, frames[at])] : [];
+    data ? [new uPlot({ width: frames[at].clientWidth, height: 290, legend, ...options }, data, frames[at])] : [];
   plots.set(holder, figures.flatMap(draw));
   // uPlot's legend switches lines on and off by the mouse alone.
   for (const entry of holder.querySelectorAll(".u-series:not(:first-child) th")) {
@@ -104,10 +105,11 @@ function reliabilityChart(curves) {
   if (!rates.length) return {};
   const [least, most] = [Math.min(...rates), Math.max(...rates) || 1];
   const scale = { time: false, distr: logarithmic ? 3 : 1, range: () => (logarithmic ? [least / 1.2, most * 1.2] : [0, most * 1.05]) };
-  const round = (tick) => "125".includes(tick.toExponential()[0]) || most < 5 * least;
+  const steps = most < 5 * least ? [1, 1.5, 2, 3, 4, 5, 6, 8] : most < 1000 * least ? [1, 2, 5] : [1];
+  const round = Array.from({ length: 16 }, (_, power) => steps.map((step) => step / 10 ** (15 - power))).flat();
+  const splits = logarithmic ? { splits: (_, at, min, max) => round.filter((tick) => tick >= min && tick <= max) } : {};
   const axis = (label) => ({
-    ...AXIS, ...LABEL, label, filter: (_, ticks) => ticks,
-    values: (_, ticks) => ticks.map((tick) => (!logarithmic || round(tick) ? share(tick) : "")),
+    ...AXIS, ...LABEL, ...splits, label, filter: (_, ticks) => ticks, values: (_, ticks) => ticks.map((tick) => share(tick)),
   });
   const shown = (_, rate) => (rate == null ? "" : share(rate));
   return {

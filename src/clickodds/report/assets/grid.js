@@ -143,10 +143,13 @@ class Grid {
     context.fillRect(x, y, width, height);
 
     context.fillStyle = strength < -0.72 || (strength > 0.72 && metric === "calibration") ? "#fff" : "#10161f";
-    const text = change.itself ? figure(change.value, 4) : judged ? signed(change.percent, "") : "";
+    const exact = change.itself ? figure(change.value, 4) : judged ? signed(change.percent, "") : "";
+    const rounded = judged && Math.abs(change.percent) >= 0.1 ? signed(change.percent, "", 1) : exact;
     const mark = change.significant ? Math.min(8, width) : 0;
-    const textWidth = text && width > 28 ? context.measureText(text).width : Infinity;
-    const written = textWidth + (mark && mark + 3) + 3 <= width ? textWidth + (mark && 3) : 0;
+    const fits = (text) => width > 24 && context.measureText(text).width + (mark && mark + 3) + 3 <= width;
+    const text = [exact, rounded].find(fits);
+    const textWidth = text ? context.measureText(text).width : 0;
+    const written = text ? textWidth + (mark && 3) : 0;
     const [start, middle] = [x + (width - written - mark) / 2, y + height / 2];
     if (written) context.fillText(text, start + mark + written - textWidth / 2, middle + 1);
     if (mark) {

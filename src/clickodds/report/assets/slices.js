@@ -121,8 +121,11 @@ class SliceSection {
     this.drawLegend(metrics, range);
 
     const changes = shown.flatMap((segment) => bands.map(({ model, metric }) => board.change(metric, segment, model, control)));
-    // Losses come first: under an overall gain, they are what one would otherwise miss.
-    const place = ({ significant, verdict }) => (!significant ? 2 : verdict === "better" ? 1 : 0);
+    // What the overall figure hides comes first, and losses before gains.
+    const overall = board.models.map((_, model) =>
+      Object.fromEntries(metrics.map((metric) => [metric, board.change(metric, board.whole, model, control).verdict])));
+    const place = ({ significant, verdict, model, metric }) =>
+      !significant ? 4 : 2 * (verdict === overall[model][metric]) + (verdict === "better");
     this.findings = changes.filter(({ evidence }) => evidence > 0).sort((a, b) => place(a) - place(b) || b.evidence - a.evidence);
     this.listFindings(FINDINGS_AT_ONCE);
   }

@@ -35,11 +35,11 @@ const counted = (number, noun) => `${count(number)} ${noun}${Math.round(number) 
 const figure = (number, digits = 5) => (known(number) ? number.toPrecision(digits) : NOTHING);
 const share = (fraction) => (known(fraction) ? `${Number((100 * fraction).toPrecision(3))}%` : NOTHING);
 
-function signed(percent, unit = "%") {
+function signed(percent, unit = "%", fewer = 0) {
   if (!known(percent)) return NOTHING;
   const size = Math.abs(percent);
   const digits = size >= 100 ? 0 : size >= 10 ? 1 : size >= 0.01 || size === 0 ? 2 : 3;
-  return `${percent < 0 ? "−" : percent > 0 ? "+" : ""}${size.toFixed(digits)}${unit}`;
+  return `${percent < 0 ? "−" : percent > 0 ? "+" : ""}${size.toFixed(Math.max(digits - fewer, 0))}${unit}`;
 }
 
 function bytes(size) {
