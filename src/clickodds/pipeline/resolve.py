@@ -22,6 +22,7 @@ from clickodds.spec import Kind, Layout, Spec, Variant, find_column, literal_glo
 
 Note = Callable[[str], None]
 
+_DAY = 86_400
 _LEFT_OUT = {
     "row id": "its values do not come back, so it would only fill the table",
     "query id": "it is the same for a few adjacent rows and never comes back, like a query's id",
@@ -35,6 +36,7 @@ def resolve(spec: Spec, reader: Reader, note: Note) -> Spec:
     at_hand = all(visit.source.size is not None or visit.source.fingerprint for visit in reader.visits)
     chooses = spec.infers or spec.automatic or _unformatted(spec) or unlisted(spec)
     if spec.resolved and not chooses:
+        spec = settle_columns(spec)
         return screen_leaks(spec, Sample(reader, LEAK_ROWS, spec.label), (), note) if at_hand else spec
     sample = Sample(
         reader, SAMPLE_ROWS if chooses else LEAK_ROWS if at_hand else SLICE_ROWS, spec.label, spec.features
@@ -43,8 +45,10 @@ def resolve(spec: Spec, reader: Reader, note: Note) -> Spec:
         require_label(spec, sample.tables[0])
         spec = with_unlisted(_read_header(spec, sample), sample, note)
         spec = screen_leaks(spec, sample, sample.header, note)
-        spec = _infer_columns(spec, sample, note) if spec.infers else spec
-        spec = _infer_time_formats(spec, sample)
+        asked = spec.features
+        spec = _infer_time_formats(_infer_columns(spec, sample, note) if spec.infers else spec, sample)
+        for name in [name for name, kind in spec.features.items() if kind == "time" and name not in asked]:
+            spec = _unless_brief(spec, sample.profile(name), note)
     elif sample.source:
         spec = with_unlisted(_read_namespaces(spec, sample, note), sample, note)
     spec = settle_columns(spec) if sample.tables or spec.features else replace(spec, crosses=(), infer=False)
@@ -116,7 +120,6 @@ def _infer_columns(spec: Spec, sample: Sample, note: Note) -> Spec:
     given = {find_column(name, sample.header) or name: name for name in spec.features}
     roles = {find_column(name, sample.header): role for role, name in spec.roles.items()}
     features: dict[str, Kind] = {}
-    times: dict[str, tuple[bool, int]] = {}
     for name in sample.header:
         if name in given:
             features[given[name]] = spec.features[given[name]]
@@ -142,10 +145,17 @@ def _infer_columns(spec: Spec, sample: Sample, note: Note) -> Spec:
                 )
                 continue
             features[name] = guess
-            if guess == "time" and profile.coverage > 0.99 and profile.time_formats[0] not in CLOCKS:
-                times[name] = _merit_as_time(profile)
+    profiles = {
+        name: sample.profile(name) for name, kind in features.items() if kind == "time" and not spec.time
+    }
+    times = {name: _merit_as_time(profile) for name, profile in profiles.items() if _is_dated(profile)}
     time = spec.time or max(times, key=times.__getitem__, default=None)
     return replace(spec, features=features | spec.features, time=time)
+
+
+def _is_dated(profile: Profile) -> bool:
+    """Whether nearly every row has a day here, and not only an hour."""
+    return profile.coverage > 0.99 and not set(profile.time_formats) <= set(CLOCKS)
 
 
 def _merit_as_time(profile: Profile) -> tuple[bool, int]:
@@ -153,6 +163,31 @@ def _merit_as_time(profile: Profile) -> tuple[bool, int]:
     seconds = [read_time(text, profile.time_formats[0]) for text in profile.texts]
     steps_back = sum(later < earlier for earlier, later in pairwise(seconds))
     return steps_back < len(seconds) / 10, len(set(seconds))
+
+
+def _unless_brief(spec: Spec, profile: Profile, note: Note) -> Spec:
+    """A weekday that every row has takes a share of the intercept, which the next day's rows would then lack.
+
+    On a simulated day of search ads, that doubled the clicks that were predicted for the day after.
+    """
+    name, form = profile.name, spec.format_of(profile.name)
+    weekdays = {read_time(text, form) // _DAY % 7 for text in profile.texts}
+    if weekdays >= set(range(7)) or form in CLOCKS or profile.coverage <= 0.99:
+        return spec
+    shorter = replace(
+        spec,
+        features={other: kind for other, kind in spec.features.items() if other != name},
+        ignore=spec.ignore if name == spec.time else (*spec.ignore, literal_glob(name)),
+    )
+    try:
+        Layout(shorter)
+    except SpecError:  # a cross or a variant asks for it
+        return spec
+    note(
+        f"{name!r} gives no features, since the first rows span less than a week and an hour or weekday that was "
+        f"never learned would bias the scores. If the log goes on for longer, add --set features.{name}=time."
+    )
+    return shorter
 
 
 def _unformatted(spec: Spec) -> list[str]:
