@@ -80,7 +80,9 @@ class DividedLearner(Learner):
         while self._actors:
             ray.kill(self._actors.popitem()[1][1])
 
-    def _learn(self, features: Features, label: Floats, weight: Floats, base: Floats) -> Floats:
+    def _learn(
+        self, features: Features, label: Floats, weight: Floats, base: Floats, found: object = None
+    ) -> Floats:
         if self._lesson_bytes > max(_FEWEST_LESSON_BYTES, _LESSONS_PER_STATE * self._whole.bytes):
             self.gathered()
         lesson = ray.put(parcel := pack((features, label, weight, base)))

@@ -1,9 +1,11 @@
 """The arrays that kernels are given."""
 
+import mmap
+import weakref
+from collections import defaultdict
 from typing import Any, TypeAlias
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import DTypeLike, NDArray
 
 Bytes: TypeAlias = NDArray[np.uint8]
@@ -14,9 +16,34 @@ Keys: TypeAlias = NDArray[np.uint64]
 Array: TypeAlias = NDArray[Any]
 
 
+_SMALL, _LARGE = 1 << 16, 1 << 26  # bytes. Between these, blocks are used again
+_MOST_SPARES = 8  # of each size
+_spares: defaultdict[int, list[Bytes]] = defaultdict(list)  # by the logarithm of their size
+
+
 def empty(count: int, dtype: DTypeLike) -> Array:
-    """An uninitialised array from Arrow's pool, which reuses pages where malloc would fault in new ones."""
-    return np.frombuffer(pa.allocate_buffer(count * np.dtype(dtype).itemsize), dtype)
+    """An uninitialised array. It reuses the pages of earlier batches, where malloc would fault in new ones."""
+    size = int(count) * np.dtype(dtype).itemsize
+    if not _SMALL < size <= _LARGE:
+        return np.empty(count, dtype)
+    bits = (size - 1).bit_length()
+    try:
+        block = _spares[bits].pop()
+    except IndexError:
+        block = np.frombuffer(mmap.mmap(-1, 1 << bits, mmap.MAP_PRIVATE), np.uint8)
+    array = np.frombuffer(block.data, dtype, count)  # through a memoryview, so that its views keep it alive
+    weakref.finalize(array, _keep, bits, block).atexit = False
+    return array
+
+
+def _keep(bits: int, block: Bytes) -> None:
+    if len(_spares[bits]) < _MOST_SPARES:
+        _spares[bits].append(block)
+
+
+def free_spares() -> None:
+    """Give back the pages that `empty` has kept."""
+    _spares.clear()
 
 
 def aligned_zeros(count: int, dtype: DTypeLike) -> Array:

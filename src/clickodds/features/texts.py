@@ -12,9 +12,10 @@ from clickodds.errors import InputError, suggest
 from clickodds.features import tokenizer
 from clickodds.features.columns import Column
 from clickodds.features.examples import Features, Rows, Slicing
+from clickodds.features.namespaces import RECENT_BITS, Namespaces, enter_namespaces
 from clickodds.features.outcomes import Faults, make_rows
 from clickodds.features.plan import Plan
-from clickodds.features.tokenizer import BLANK, CAUSES, Heads, Namespaces
+from clickodds.features.tokenizer import BLANK, CAUSES, Heads
 from clickodds.logs.batches import TextBatch
 
 TAG = "_tag"
@@ -120,8 +121,9 @@ class TextReader:
         seeds = self._plan.seeds
         entries = np.zeros((1 << (2 * len(seeds) + MAX_NAMESPACES).bit_length(), 4), np.int64)
         addresses = np.zeros(len(seeds), np.int64)
-        table = Namespaces(entries, np.zeros((MAX_NAMESPACES, 2), np.int64), addresses, addresses)
-        tokenizer.enter_namespaces(seeds, table, addresses)
+        unknown, recent = np.zeros((MAX_NAMESPACES, 2), np.int64), np.zeros(2 << RECENT_BITS, np.int64)
+        table = Namespaces(entries, unknown, addresses, addresses, recent)
+        enter_namespaces(seeds, table, addresses)
         return table, addresses
 
     def _whole_lines(self) -> pa.Array:

@@ -12,12 +12,14 @@ from clickodds.compiled.memory import (
     count_ones,
     peek,
     poke,
+    prefetch,
     signed,
     trailing_zeros,
 )
 from clickodds.compiled.vectors import bit_mask, load
 from clickodds.features.examples import Features
-from clickodds.features.hashing import INTERCEPT_KEY, NAME_SEED, fold, hash_text, missing_key, start_hash
+from clickodds.features.hashing import INTERCEPT_KEY, missing_key
+from clickodds.features.namespaces import COLUMN, FIRST, NO_LIMIT, PRESENT, UNKNOWN, Namespaces, namespace
 from clickodds.features.numbers import (
     ABSURD_VALUE,
     MAX_VALUE,
@@ -27,6 +29,7 @@ from clickodds.features.numbers import (
     parse_decimal,
     read_number,
 )
+from clickodds.features.plain_lines import mark_plain, read_plain
 from clickodds.features.spelling import SPACE, as_word, signed_key, token_key
 
 VW, LIBSVM, LIBFFM = range(3)
@@ -39,12 +42,9 @@ CAUSES = {
     NOT_FINITE: f"a value that is {NOT_A_NUMBER}",
     ABSURD: ABSURD_VALUE,
 }
-UNKNOWN = -1  # the column of a namespace that the spec does not have
 
 _BAR, _COLON, _APOSTROPHE, _HASH = b"|:'#"
 _QID = np.uint32(as_word("qid:"))
-_DEFAULT_NAME = as_word("_")
-_NO_LIMIT = 2**63 - 1  # the padding makes every wide load safe
 
 
 class Heads(NamedTuple):
@@ -53,20 +53,6 @@ class Heads(NamedTuple):
     numbers: Floats  # label, importance and base, a row for each. An absent label is NaN
     spans: Ints  # where the tag or qid starts and ends, and where the features start and end
     status: Bytes  # 0, BLANK or one of CAUSES
-
-
-class Namespaces(NamedTuple):
-    """A hash table of namespaces by seed. Unknown ones are added as they are met."""
-
-    entries: (
-        Ints  # seed, column (0 in an empty slot), the latest feature to start a row's run, and rows so far
-    )
-    unknown: Ints  # where each unknown name starts and ends. Its first row counts them
-    sliced: Ints  # the addresses of the entries whose first key in each row is wanted
-    categories: Ints  # the addresses of those that have a feature for "missing"
-
-
-_COLUMN, _FIRST, _PRESENT, _ENTRY = 8, 16, 24, 32  # bytes into an entry, and its size
 
 
 @helper
@@ -98,6 +84,7 @@ def _next_word(at: Address, end: Address) -> tuple[Address, Address]:
 def read_heads(text: Bytes, starts: Ints, dialect: int, heads: Heads) -> None:
     base, numbers, spans = address_of(text), heads.numbers, heads.spans
     for line in range(len(heads.status)):
+        prefetch(base + starts[min(line + 16, len(heads.status))])
         end = base + starts[line + 1] - 1
         if dialect != VW:
             end = _find(_HASH, base + starts[line], end)
@@ -162,42 +149,6 @@ def _mark_breaks(start: Address, end: Address, marks: Address) -> Address:
     return marks
 
 
-@helper
-def _entry_of(table: Namespaces, seed: Word) -> Address:
-    """The namespace's entry, or the empty one where it belongs."""
-    slot, mask = seed, np.uint64(len(table.entries) - 1)
-    while True:
-        entry = address_of(table.entries) + _ENTRY * signed(slot & mask)
-        if peek(np.uint64, entry) == seed or peek(np.int64, entry + _COLUMN) == 0:
-            return signed(entry)
-        slot += np.uint64(1)
-
-
-@helper
-def _namespace(table: Namespaces, start: Address, end: Address) -> tuple[Word, Address]:
-    """The seed and the entry of a namespace. One with no name is `_`."""
-    if start < end:
-        seed = hash_text(NAME_SEED, start, end - start, _NO_LIMIT, False)
-    else:
-        seed = fold(start_hash(NAME_SEED, 1) ^ _DEFAULT_NAME)
-    entry = _entry_of(table, seed)
-    if peek(np.int64, entry + _COLUMN) == 0 and table.unknown[0, 0] + 1 < len(table.unknown):
-        met = table.unknown[0, 0] = table.unknown[0, 0] + 1
-        table.unknown[met, 0], table.unknown[met, 1] = start, end
-        poke(np.uint64, entry, seed)
-        poke(np.int64, entry + _COLUMN, UNKNOWN)
-    return seed, entry
-
-
-@kernel
-def enter_namespaces(seeds: Keys, table: Namespaces, addresses: Ints) -> None:
-    """Add the spec's columns, and note the address of each one's entry."""
-    for column in range(1, len(seeds)):
-        addresses[column] = _entry_of(table, seeds[column])
-        poke(np.uint64, addresses[column], seeds[column])
-        poke(np.int64, addresses[column] + _COLUMN, column)
-
-
 @apart
 def _valued(
     start: Address, mark: Address, seed: Word, position: int, dialect: int
@@ -210,9 +161,9 @@ def _valued(
     value = parse_decimal(colon + 1, end, POINT)
     if value != value:  # in VW, name:text is a category
         fault = NOT_FINITE if is_not_finite(colon + 1, end) else 0 if dialect == VW else BAD_FEATURE
-        return token_key(seed, start, end, _NO_LIMIT), 1.0, mark, fault
+        return token_key(seed, start, end, NO_LIMIT), 1.0, mark, fault
     return (
-        token_key(seed, start, colon, _NO_LIMIT) if start < colon else signed_key(seed, position),
+        token_key(seed, start, colon, NO_LIMIT) if start < colon else signed_key(seed, position),
         value,
         mark,
         0,
@@ -237,17 +188,22 @@ def tokenize(
     base, count, several = address_of(text), np.uint64(0), False
     for line in range(len(heads.status)):
         start, mark, row_start = base + heads.spans[line, 2], address_of(marks), signed(count)
-        last = _mark_breaks(start, base + heads.spans[line, 3], mark)
         count = _append(out, count, INTERCEPT_KEY, 1.0, 0)
+        last = mark_plain(start, base + heads.spans[line, 3], mark) if dialect == VW else 0
+        if last:
+            count, repeats = read_plain(start, mark, last, table, out, count)
+            several, last = several | repeats, 0
+        else:
+            last = _mark_breaks(start, base + heads.spans[line, 3], mark)
         seed, entry, column, scale, unnamed = np.uint64(0), 0, UNKNOWN, 1.0, 0
         if dialect == LIBSVM:
-            seed, entry = _namespace(table, start, start)
-            column = peek(np.int64, entry + _COLUMN)
+            seed, entry = namespace(table, start, start)
+            column = peek(np.int64, entry + COLUMN)
         while mark <= last:
             end = peek(np.int64, mark)
             if (_byte(start) == _BAR and dialect == VW) or (dialect == LIBFFM and _byte(end) == _COLON):
-                seed, entry = _namespace(table, start + (dialect == VW), end)
-                column, scale, unnamed = peek(np.int64, entry + _COLUMN), 1.0, 0
+                seed, entry = namespace(table, start + (dialect == VW), end)
+                column, scale, unnamed = peek(np.int64, entry + COLUMN), 1.0, 0
                 if dialect == VW and _byte(end) == _COLON:
                     _, scale, mark, fault = _valued(start, mark, seed, 0, LIBSVM)
                     heads.status[line] = BAD_SCALE if fault or abs(scale) > MAX_VALUE else heads.status[line]
@@ -264,22 +220,22 @@ def tokenize(
                 if column > 0 and (fault or abs(value) > MAX_VALUE):
                     heads.status[line] = fault if fault else ABSURD
             elif start < end:
-                key, value = token_key(seed, start, end, _NO_LIMIT), scale
+                key, value = token_key(seed, start, end, NO_LIMIT), scale
                 if dialect != VW:
-                    heads.status[line] = BAD_FEATURE
+                    heads.status[line], value = BAD_FEATURE, 0.0  # `out` has no room for a run of bars
             if column > 0 and value != 0:
-                if peek(np.int64, entry + _FIRST) > row_start:
+                if peek(np.int64, entry + FIRST) > row_start:
                     several = True
                 else:
-                    poke(np.int64, entry + _FIRST, count)
-                    poke(np.int64, entry + _PRESENT, peek(np.int64, entry + _PRESENT) + 1)
+                    poke(np.int64, entry + FIRST, count)
+                    poke(np.int64, entry + PRESENT, peek(np.int64, entry + PRESENT) + 1)
                 count = _append(out, count, key, value, column)
             start, mark = end + (_byte(end) != _BAR), mark + 8
         for slot, entry in enumerate(table.sliced):
-            first = peek(np.int64, entry + _FIRST)
+            first = peek(np.int64, entry + FIRST)
             firsts[slot, line] = out.keys[first] if first > row_start else missing_key(peek(np.uint64, entry))
         for entry in table.categories:
-            _append(out, count, missing_key(peek(np.uint64, entry)), 1.0, peek(np.int64, entry + _COLUMN))
-            count += np.uint64(peek(np.int64, entry + _FIRST) <= row_start)
+            _append(out, count, missing_key(peek(np.uint64, entry)), 1.0, peek(np.int64, entry + COLUMN))
+            count += np.uint64(peek(np.int64, entry + FIRST) <= row_start)
         out.offsets[line + 1] = count
     return several

@@ -10,14 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from clickodds.compiled import Array, Floats, Ints, Keys, helper, kernel
-from clickodds.compiled.memory import Word, address_of, signed, trailing_zeros, wide_product
-from clickodds.compiled.vectors import bit_mask, load
+from clickodds.compiled.memory import Word, signed, trailing_zeros, wide_product
 from clickodds.features.examples import Features
 from clickodds.features.hashing import fold, pair, random_word, uniform
-from clickodds.learning.index import ABSENT, find, insert, probe
+from clickodds.learning.index import ABSENT, absent_among, fetch_absent, find, insert
 from clickodds.spec import Spec, parse_size
 
 _BITS_PER_ENTRY = 12
+_FETCHED_AHEAD = 256  # features
 _FIRST_FILTER = 4096  # entries
 _SHARE_OF_LIMIT = 0.15  # of memory.limit, at most
 
@@ -119,24 +119,24 @@ def assign_rows(
     step: int,
     rows: Array,
 ) -> tuple[int, int, int]:
-    """Find or admit the state row of each feature, stopping before an example that might not fit.
+    """Find or admit each feature that is ABSENT in `rows`, stopping before an example that might not fit.
 
     Returns how many examples were done, the index's new size and the new step. An example of weight 0
     is not a step and admits nothing.
     """
     offsets, keys = features.offsets, features.keys
-    probed = offsets[0]
+    fetched, last = offsets[0], offsets[len(weight)]
     for example in range(len(weight)):
         start, end = offsets[example], offsets[example + 1]
         learns = weight[example] > 0
         if learns and (size + end - start > capacity or (gate.levels and gate.room[0] <= 0)):
             return example, size, step
         step += learns
-        while probed < end:
-            probed = probe(buckets, keys, rows, probed, offsets[len(weight)])
+        while fetched < min(end + _FETCHED_AHEAD, last):
+            fetch_absent(buckets, keys, rows, fetched, last)
+            fetched += 64
         for first in range(start, end, 64):
-            absent = bit_mask(load(np.uint32, 64, address_of(rows) + 4 * first) == ABSENT)
-            absent &= ~np.uint64(0) >> np.uint64(max(first + 64 - end, 0))
+            absent = absent_among(rows, first, end)
             while absent:
                 i = first + trailing_zeros(absent)
                 absent &= absent - np.uint64(1)

@@ -19,17 +19,15 @@ from clickodds.compiled.memory import (
     prefetch,
     signed,
     trailing_zeros,
-    wide_product,
 )
-from clickodds.compiled.vectors import bit_mask, load
+from clickodds.compiled.vectors import Vector, bit_mask, convert, load, store
 from clickodds.features.hashing import INTERCEPT_KEY
 
 ABSENT = 0  # the row of every unknown key. Its state stays zero
 INTERCEPT_ROW = 1
 FIRST_ROW = 5  # rows 2 to 4 have no key: they give the intercept room to be wider than other features
-MAX_ROWS = 2**32 - 1
+MAX_ROWS = 2**31 - 1
 AHEAD = 160  # features to fetch before they are needed. Most are in the cache, so few are in flight
-WINDOW = 256  # keys that are probed at once
 
 _SLOTS, _LOAD = 5, 4  # a bucket's keys at most, and at most on average
 _ROWS_AT, _BUCKET = 40, 64
@@ -55,8 +53,14 @@ class KeyIndex:
 
 
 @helper
+def _place(buckets: Keys, key: Word | Vector) -> Word | Vector:
+    """The first word of the home bucket, of one key or of several."""
+    return ((key >> np.uint64(32)) * np.uint64(np.uint32(len(buckets) >> 3)) >> np.uint64(32)) * np.uint64(8)
+
+
+@helper
 def home(buckets: Keys, key: Word) -> Address:
-    return int(address_of(buckets) + _BUCKET * signed(wide_product(key, np.uint64(len(buckets) >> 3))[0]))
+    return int(address_of(buckets) + 8 * signed(_place(buckets, key)))
 
 
 @helper
@@ -94,24 +98,67 @@ def insert(buckets: Keys, key: Word, row: int) -> None:
 
 
 @helper
-def probe(buckets: Keys, keys: Keys, rows: Array, start: int, last: int) -> int:
-    """Look for a window of keys, without a branch, in their home buckets only. Returns where it ends."""
-    end = min(start + WINDOW, last)
-    ahead = np.uint64(min(AHEAD, last - end))
-    for i in range(np.uint64(start), np.uint64(end)):
-        prefetch(home(buckets, keys[i + ahead]))
-        bucket = home(buckets, keys[i])
-        slot = trailing_zeros(bit_mask(load(np.uint64, 8, bucket) == keys[i]) | np.uint64(1 << _SLOTS))
-        rows[i] = peek(np.uint32, bucket + _ROWS_AT + 4 * slot)  # past the slots there is always ABSENT
-    return end
+def _row_in(bucket: Address, key: Word) -> Word:
+    slot = trailing_zeros(bit_mask(load(np.uint64, 8, bucket) == key) | np.uint64(1 << _SLOTS))
+    return peek(np.uint32, bucket + _ROWS_AT + 4 * slot)  # past the slots there is always ABSENT
+
+
+@kernel
+def probe(buckets: Keys, keys: Keys, rows: Array) -> None:
+    """Look for keys, without a branch, in their home buckets only. A key that spilled is ABSENT.
+
+    It may run while another thread inserts: a row that it gives is right, and a half-written one is ABSENT.
+    """
+    table, places = address_of(buckets), address_of(rows)  # until a row is found, it holds its bucket's place
+    for i in range(min(AHEAD, len(rows))):
+        rows[i] = _place(buckets, keys[i])
+        prefetch(home(buckets, keys[i]))
+    end = max(len(rows) - AHEAD, 0) // 8 * 8
+    for first in range(0, end, 8):
+        key, row = address_of(keys) + 8 * first, places + 4 * first
+        store(row + 4 * AHEAD, convert(np.uint32, _place(buckets, load(np.uint64, 8, key + 8 * AHEAD))))
+        prefetch(key + 32 * AHEAD)
+        for lane in range(8):
+            prefetch(table + 8 * signed(peek(np.uint32, row + 4 * (AHEAD - 8 + lane))))
+            bucket = table + 8 * signed(peek(np.uint32, row + 4 * lane))
+            poke(np.uint32, row + 4 * lane, _row_in(bucket, peek(np.uint64, key + 8 * lane)))
+    for i in range(end, len(rows)):
+        rows[i] = _row_in(home(buckets, keys[i]), keys[i])
+
+
+@helper
+def absent_among(rows: Array, first: int, end: int) -> Word:
+    """A bit for each of the next 64 rows, up to `end`, that is ABSENT."""
+    if first + 64 <= len(rows):
+        absent = bit_mask(load(np.uint32, 64, address_of(rows) + 4 * first) == ABSENT)
+        return absent & ~np.uint64(0) >> np.uint64(max(first + 64 - end, 0))
+    absent = np.uint64(0)
+    for i in range(first, end):
+        absent |= np.uint64(rows[i] == ABSENT) << np.uint64(i - first)
+    return absent
+
+
+@helper
+def fetch_absent(buckets: Keys, keys: Keys, rows: Array, first: int, end: int) -> None:
+    """Start fetching the buckets that `find` will need for the next 64 keys."""
+    absent = absent_among(rows, first, end)
+    while absent:
+        bucket = home(buckets, keys[first + trailing_zeros(absent)])
+        prefetch(bucket)
+        prefetch(bucket + _BUCKET)
+        absent &= absent - np.uint64(1)
 
 
 @kernel
 def find_rows(buckets: Keys, keys: Keys, rows: Array) -> None:
-    for start in range(0, len(rows), WINDOW):
-        for i in range(np.uint64(start), np.uint64(probe(buckets, keys, rows, start, len(rows)))):
-            if rows[i] == ABSENT:
-                rows[i] = find(buckets, keys[i])
+    probe(buckets, keys, rows)
+    for first in range(0, len(rows), 64):
+        fetch_absent(buckets, keys, rows, first + 4 * 64, len(rows))
+        absent = absent_among(rows, first, len(rows))
+        while absent:
+            i = first + trailing_zeros(absent)
+            rows[i] = find(buckets, keys[i])
+            absent &= absent - np.uint64(1)
 
 
 @kernel

@@ -1,6 +1,6 @@
 """Examples in, predictions out, and the state that changes between them."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from clickodds.compiled import Array, Floats, Keys, empty
 from clickodds.features.examples import Features
 from clickodds.features.trials import with_dropout
 from clickodds.learning.admission import Admission, assign_rows
-from clickodds.learning.index import FIRST_ROW, INTERCEPT_ROW, find_rows
+from clickodds.learning.index import FIRST_ROW, INTERCEPT_ROW, find_rows, probe
 from clickodds.learning.rule import SPARE_ROWS, Lesson
 from clickodds.learning.rules import make_rule
 from clickodds.learning.table import Table
@@ -17,6 +17,14 @@ from clickodds.spec import Layout, Spec, parse_size
 NO_RATES = np.empty(0)
 _RUN = 1 << 16  # rows that are read at once
 _FAINT = 0.01  # a weight that is added when ranking features, so that of two zeros the better known stays
+
+
+class Found(NamedTuple):
+    """The state rows of most of some features, as they were looked up ahead of learning."""
+
+    features: Features
+    rows: Array
+    evicted: int  # an eviction renumbers the rows
 
 
 class Learner:
@@ -47,28 +55,41 @@ class Learner:
     def bytes(self) -> int:
         return self.table.bytes + self.admission.gate.words.nbytes
 
-    def learn(self, features: Features, label: Floats, weight: Floats, base: Floats) -> Floats:
+    def look_ahead(self, features: Features) -> Found:
+        """Do most of the looking up that `learn` needs. Any thread may call this while another learns."""
+        evicted, index = self.table.current()
+        rows = empty(features.offsets[-1] + SPARE_ROWS, np.uint32)
+        start, end = features.offsets[[0, -1]]
+        probe(index.buckets, features.keys[start:end], rows[start:end])
+        return Found(features, rows, evicted)
+
+    def learn(
+        self, features: Features, label: Floats, weight: Floats, base: Floats, found: Found | None = None
+    ) -> Floats:
         """Each model's prediction for each example, from before it learned that example."""
         if dropout := self.spec.trials.dropout:
             features = with_dropout(features, weight, dropout, self.spec.seed, self.steps)
             weights = np.column_stack([np.zeros(len(weight)), weight]).ravel()
             p = np.ascontiguousarray(self._learn(features, label.repeat(2), weights, base.repeat(2))[::2])
         else:
-            p = self._learn(features, label, weight, base)
+            p = self._learn(features, label, weight, base, found)
         if self.spec.trials.bagging:
             margins = np.log(p[:, 1:] / (1 - p[:, 1:])).mean(axis=1)
             p = np.column_stack([p, 1 / (1 + np.exp(-margins))])
         return p
 
-    def _learn(self, features: Features, label: Floats, weight: Floats, base: Floats) -> Floats:
+    def _learn(
+        self, features: Features, label: Floats, weight: Floats, base: Floats, found: Found | None = None
+    ) -> Floats:
         table, first, count = self.table, 0, len(label)
         table.check_memory(features.offsets[count] - features.offsets[0])
-        rows, p = (
-            empty(features.offsets[count] + SPARE_ROWS, np.uint32),
-            np.empty((count, self.rule.variants)),
-        )
+        p = np.empty((count, self.rule.variants))
+        if found is not None and found.features is not features:  # some were sampled out since
+            found = None
         while True:
-            index = table.index
+            if found is None or found.evicted != table.evicted:
+                found = self.look_ahead(features)
+            index, rows = table.index, found.rows
             done, index.size, steps = assign_rows(
                 index.buckets,
                 index.size,

@@ -9,7 +9,7 @@ from clickodds.features.examples import MAX_FEATURES
 from clickodds.features.workspace import Arrays, Workspace, feature_count
 from clickodds.learning.admission import Gate, assign_rows
 from clickodds.learning.ftrl import SCRATCH, learn_plain
-from clickodds.learning.index import find_rows, home
+from clickodds.learning.index import find_rows, home, probe
 from clickodds.learning.learner import Learner
 from clickodds.learning.rule import LANES, Lesson
 from clickodds.learning.rules import Ftrl
@@ -85,6 +85,7 @@ def _learn(
 ) -> tuple[int, int, int]:  # fmt: skip
     (rates, scratch, labels, weights, p), arrays = contents(held), contents(space)
     features, rows, labels[0], weights[0] = arrays.features, arrays.state_rows, label, weight
+    probe(buckets, features.keys, rows[: features.offsets[1]])
     done, size, steps = assign_rows(buckets, size, capacity, gate, features, weights, step, rows)
     if done:
         learn_plain(state, Lesson(features, rows, labels, weights, arrays.base, step), rates, scratch, p)

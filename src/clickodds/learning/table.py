@@ -1,5 +1,8 @@
 """The learner's memory: an index and a state row for each feature, growing up to a limit."""
 
+import os
+import tempfile
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -25,6 +28,12 @@ class Table:
         self.index = KeyIndex(max(FIRST_ROW, min(_FIRST_CAPACITY, self._most)))
         self.state = self._allocate(self.index.capacity, width)
         self.evicted = 0
+        self._rebuilding = threading.Lock()
+
+    def current(self) -> tuple[int, KeyIndex]:
+        """For other threads: how many features have been evicted, and the index as it has been since."""
+        with self._rebuilding:
+            return self.evicted, self.index
 
     @property
     def features(self) -> int:
@@ -42,7 +51,13 @@ class Table:
     def fill(self, keys: Keys, rows: Bytes, capacity: int) -> None:
         """Replace the contents. If they are over the limit, the next example evicts."""
         self.index = KeyIndex(max(len(keys), min(capacity, self._most)), keys)
-        self.state = self._allocate(self.index.capacity, rows.shape[1])
+        shape = self.index.capacity, rows.shape[1]
+        if rows.nbytes > _HEADROOM and 2 * rows.nbytes > free_memory():  # as a sweep from a cluster may be
+            with tempfile.TemporaryFile() as file:
+                os.posix_fallocate(file.fileno(), 0, rows.nbytes)  # so a full disk is an error, not a crash
+                self.state = np.asarray(np.memmap(file, np.uint8, "r+", shape=shape))
+        else:
+            self.state = self._allocate(*shape)
         self.state[: len(rows)] = rows
 
     def check_memory(self, more: int) -> None:
@@ -64,18 +79,22 @@ class Table:
                 f"memory.limit holds {max(self._most, 0):,} features: too few for rows of {more:,}."
             )
         while self.index.size + more > self.index.capacity:
-            keys, capacity = self.index.keys(), min(self._grown(self.index.capacity), self._most)
-            if capacity <= self.index.capacity:
-                keys = self._evict(keys, importance)
-            del self.index  # free the old one first
-            if capacity > len(self.state):
-                old, self.state = (
-                    self.state,
-                    self._allocate(min(2 * capacity, self._most), self.state.shape[1]),
-                )
-                self.state[: len(keys)] = old[: len(keys)]
-                del old
-            self.index = KeyIndex(max(capacity, len(keys)), keys)
+            with self._rebuilding:
+                self._rebuild(importance)
+
+    def _rebuild(self, importance: Callable[[Array], Array]) -> None:
+        keys, capacity = self.index.keys(), min(self._grown(self.index.capacity), self._most)
+        if capacity <= self.index.capacity:
+            keys = self._evict(keys, importance)
+        del self.index  # free the old one first
+        if capacity > len(self.state):
+            old, self.state = (
+                self.state,
+                self._allocate(min(2 * capacity, self._most), self.state.shape[1]),
+            )
+            self.state[: len(keys)] = old[: len(keys)]
+            del old
+        self.index = KeyIndex(max(capacity, len(keys)), keys)
 
     def _evict(self, keys: Keys, importance: Callable[[Array], Array]) -> Keys:
         size = len(keys)

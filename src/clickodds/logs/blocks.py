@@ -63,6 +63,7 @@ class SparseText(RowPerLine):
     """VW, LIBSVM and libffm, which are handed on unparsed."""
 
     dialect: Dialect
+    block_bytes = 2**22
 
     def decode(self, block: Block, skipped: int, wanted: Wanted) -> TextBatch:
         return TextBatch(*load(block), self.dialect)

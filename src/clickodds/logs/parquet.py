@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from clickodds.logs.batches import TableBatch
 from clickodds.logs.locations import Location
-from clickodds.logs.sources import Cut, Wanted
+from clickodds.logs.sources import Cut, Sequel, Wanted
 from clickodds.logs.tables import chosen, column_names, rows_per_batch, single_array, whole_rows
 
 _BATCH_BYTES = 2**24
@@ -31,7 +31,8 @@ def cut_parquet(location: Location) -> Iterator[Cut]:
         if rows > _WHOLE_BATCHES * batch_rows:
             streamed = _StreamedGroup(file, group, batch_rows)
             for part, first in enumerate(range(0, rows, batch_rows)):
-                yield (done + min(first + batch_rows, rows)) / metadata.num_rows, partial(streamed.read, part)
+                work = (Sequel if part else partial)(streamed.read, part)
+                yield (done + min(first + batch_rows, rows)) / metadata.num_rows, work
         elif rows:
             groups.append(group)
             waiting += rows

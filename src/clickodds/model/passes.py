@@ -116,6 +116,7 @@ def plan_visits(
 
 
 def learn(trainer: Trainer, reader: Reader, watcher: Watcher, keep: Sequence[str], resume: bool) -> None:
+    trainer.share_work_with(reader)
     table = trainer.learner.table
     for piece in watcher.lessons(trainer, reader, keep, resume):
         evicted = table.evicted

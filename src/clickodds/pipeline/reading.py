@@ -10,6 +10,7 @@ from clickodds.compiled import Floats
 from clickodds.errors import InputError
 from clickodds.features.encoder import BatchTooLargeError, Encoded, Encoder
 from clickodds.features.sampling import may_keep
+from clickodds.learning.learner import Found
 from clickodds.logs import Batch, Chunk, Source, TableBatch
 from clickodds.pipeline.journal import RejectedRow
 from clickodds.pipeline.threads import Workers
@@ -71,6 +72,7 @@ class Piece:
     place: Place
     encoded: Encoded | None  # None for the last of a source
     open_query: tuple[int, bool] | None = None  # see `Journal`
+    found: Found | None = None  # its features' state rows, where they were looked up ahead
     scores: Floats | None = None  # by example and model, where they were worked out ahead
 
     def rejected_rows(self) -> list[RejectedRow]:
@@ -88,6 +90,8 @@ class Reader:
         self.visits, self._workers = visits, workers
         self._most_lines = batch_rows or 2**62
         self._encoder: Encoder | None = None
+        self.threads = workers.threads
+        self.ahead: Callable[[Piece], Piece] = lambda piece: piece  # what else the threads do to `pieces`
         self._placed = place_batches(workers.map(self._decode, self._chunks()), number)
 
     def peek(self, enough: Callable[[Batch], bool]) -> list[Placed]:
@@ -117,7 +121,7 @@ class Reader:
         return chain.from_iterable(self._workers.map(work, batches))
 
     def pieces(self, encoder: Encoder, *, sample: bool = False) -> Iterator[Piece]:
-        return self.map(encoder, lambda piece: piece, sample=sample)
+        return self.map(encoder, self.ahead, sample=sample)
 
     def _chunks(self) -> Iterator[tuple[Visit, Chunk | None, float | None]]:
         sizes = [visit.source.size for visit in self.visits]

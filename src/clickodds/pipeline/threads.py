@@ -3,17 +3,23 @@
 import os
 import queue
 import signal
+import sys
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from types import TracebackType
 from typing import TypeVar
 
+from clickodds.compiled.arrays import free_spares
+
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
 _MOST_THREADS = 8  # by default. More only wait for the one learner, and hold batches while they do
+_FEWEST_TRAILING_ROWS, _MOST_TRAILING = 2048, 4
+_NICENESS = 5
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
@@ -23,7 +29,7 @@ class Workers:
     def __init__(self, threads: int | None = None) -> None:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         self.threads = threads or min(cores, _MOST_THREADS)
-        self._pool = ThreadPoolExecutor(self.threads, "clickodds")
+        self._pool = ThreadPoolExecutor(self.threads, "clickodds", _give_way)
         self._closed = False
 
     def __enter__(self) -> "Workers":
@@ -34,6 +40,7 @@ class Workers:
     ) -> None:
         self._closed = True
         self._pool.shutdown(cancel_futures=True)
+        free_spares()
 
     def map(self, function: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
         """Each outcome as soon as it is ready, however slowly items come, with only a few waiting."""
@@ -66,6 +73,38 @@ class Workers:
             put(None)
         except BaseException as error:
             put(error)
+
+
+class Trailing:
+    """Work that is done in order, on a thread behind the caller's once that is `enabled`."""
+
+    def __init__(self) -> None:
+        self.enabled = False
+        self._pool: ThreadPoolExecutor | None = None
+        self._pending: deque[Future[None]] = deque()
+
+    def do(self, work: Callable[[], None], rows: int) -> None:
+        if not self.enabled or rows < _FEWEST_TRAILING_ROWS:
+            self.finish()
+            return work()
+        self._wait(_MOST_TRAILING - 1)
+        self._pool = self._pool or ThreadPoolExecutor(1, "clickodds", _give_way)
+        return self._pending.append(self._pool.submit(work))
+
+    def finish(self) -> None:
+        self._wait(0)
+        self._pool = None  # which ends its thread
+
+    def _wait(self, left: int) -> None:
+        while len(self._pending) > left:
+            self._pending[0].result()  # it stays listed until it is done, in case of Ctrl-C
+            self._pending.popleft()
+
+
+def _give_way() -> None:
+    """Where cores are few, the learner goes first: it is the one stage that cannot catch up later."""
+    if sys.platform == "linux":  # elsewhere this would slow the whole process
+        os.nice(_NICENESS)
 
 
 @contextmanager

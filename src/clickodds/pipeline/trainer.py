@@ -1,5 +1,7 @@
 """Everything that changes as a model learns. It is saved together, so a checkpoint is one moment."""
 
+from functools import partial
+
 import msgspec
 import numpy as np
 
@@ -8,7 +10,8 @@ from clickodds.evaluation import Evaluator
 from clickodds.evaluation.calibration import CalibrationCounts
 from clickodds.learning import Learner
 from clickodds.pipeline.journal import Journal
-from clickodds.pipeline.reading import Piece
+from clickodds.pipeline.reading import Piece, Reader
+from clickodds.pipeline.threads import Trailing
 from clickodds.spec import Layout, Spec, parse_spec, write_spec
 from clickodds.store import Contents, nest, part_of
 
@@ -20,9 +23,18 @@ class Tally:
 
     def __init__(self, spec: Spec, models: list[str], journal: Journal | None = None) -> None:
         self.journal = journal or Journal()
-        self.evaluator = Evaluator(models, spec.slicings)
+        self._evaluator, self.trailing = Evaluator(models, spec.slicings), Trailing()
         self.columns = list(Layout(spec).kinds)
         self.present: Ints = np.zeros(1 + len(self.columns), np.int64)  # see `Encoded`
+
+    @property
+    def evaluator(self) -> Evaluator:
+        self.trailing.finish()
+        return self._evaluator
+
+    @evaluator.setter
+    def evaluator(self, evaluator: Evaluator) -> None:
+        self._evaluator = evaluator
 
     def add(self, piece: Piece, p: Floats) -> None:
         journal, place = self.journal, piece.place
@@ -44,7 +56,7 @@ class Tally:
                 f"{place.visit.source.name} was learned again. Its second pass is not in the metrics."
             )
         else:
-            self.evaluator.update(rows, p)
+            self.trailing.do(partial(self._evaluator.update, rows, p), len(rows))
 
     def coverage(self) -> dict[str, float]:
         """The share of rows that have each column."""
@@ -56,16 +68,34 @@ class Trainer:
         """`spec` is resolved."""
         self.spec, self.learner = spec, learner or Learner(spec)
         self.tally = Tally(spec, spec.models, journal)
-        self.counts = CalibrationCounts(spec.calibration.by)
+        self._counts = CalibrationCounts(spec.calibration.by)
+
+    @property
+    def counts(self) -> CalibrationCounts:
+        self.tally.trailing.finish()
+        return self._counts
+
+    def share_work_with(self, reader: Reader) -> None:
+        """Leave this thread only the updates: keys are looked up ahead of it, and metrics summed behind."""
+
+        def look_ahead(piece: Piece) -> Piece:
+            if piece.encoded:
+                piece.found = self.learner.look_ahead(piece.encoded.examples.features)
+            return piece
+
+        self.tally.trailing.enabled = reader.threads > 1
+        if reader.threads > 1 and self.spec.subsample == 1 and not self.spec.trials.dropout:
+            reader.ahead = look_ahead
 
     def learn(self, piece: Piece) -> Floats:
         """Each model's prediction for each of the piece's examples, from before it was learned."""
         p = np.empty((0, len(self.spec.models)))
         if piece.encoded:
             rows, features = piece.encoded.examples
-            p = self.learner.learn(features, rows.label, rows.weight, rows.base)
+            p = self.learner.learn(features, rows.label, rows.weight, rows.base, piece.found)
             if self.spec.calibration.method != "none" and not piece.place.repeated:
-                self.counts.update(rows, np.ascontiguousarray(p[:, self.spec.models.index(self.spec.main)]))
+                main = np.ascontiguousarray(p[:, self.spec.models.index(self.spec.main)])
+                self.tally.trailing.do(partial(self._counts.update, rows, main), len(rows))
         self.tally.add(piece, p)
         return p
 
