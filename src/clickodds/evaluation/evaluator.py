@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
@@ -29,10 +29,10 @@ class _Header(msgspec.Struct):
 
     models: list[str]
     slicings: list[tuple[str, ...]]
-    fineness: int
-    rows: int
+    fineness: Annotated[int, msgspec.Meta(ge=2, le=5)]
+    rows: Annotated[int, msgspec.Meta(ge=0, le=2**60)]
     timed: bool
-    period: int
+    period: Annotated[int, msgspec.Meta(ge=1, le=2**60)]
     tallies: list[tuple[int, float]]  # `used` and `bar`
     histograms: list[tuple[int, int]]  # `used` and `shift`
     names: list[list[tuple[str, ...]]]
@@ -176,6 +176,10 @@ class Evaluator:
         self._adopt(header)
         for name, array in self._arrays().items():
             _bytes_of(array)[:] = np.frombuffer(pa.decompress(state[name], array.nbytes, "zstd"), np.uint8)
+        if not all(tally.is_sound() for tally in self._tallies()) or not all(
+            h.is_sound() for h in self._histograms
+        ):
+            raise ModelFileError("Its metrics are damaged.")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Evaluator, (self.models, self.slicings), self.state()

@@ -42,6 +42,9 @@ class ScoreHistogram:
     def auc(self) -> float:
         return areas(self._sorted()[1][None, :, None], most_tied=np.inf).item()
 
+    def is_sound(self) -> bool:
+        return bool(0 <= self.shift < 64 and np.count_nonzero(self.table["weight"]) == self.used <= MOST_BINS)
+
     def _sorted(self) -> tuple[Ints, Floats]:
         held = np.flatnonzero(self.table["weight"])
         held = held[np.argsort(self.table["code"][held])]

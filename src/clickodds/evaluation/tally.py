@@ -87,6 +87,13 @@ class Tally:
         self.sums[: self.used, :, model_terms(model)] = other.sums[: self.used, :, model_terms(source)]
         self.scores[: self.used, :, model] = other.scores[: self.used, :, source]
 
+    def is_sound(self) -> bool:
+        """Whether a kernel can follow what was restored."""
+        fits = 1 <= self.used <= len(self.holders) and self.index.max() < self.used
+        return bool(
+            fits and np.count_nonzero(self.index) < self.used and np.isfinite(self.sums[: self.used]).all()
+        )
+
     def arrays(self) -> dict[str, Array]:
         """Views of all that there is to save, beside `used` and `bar`."""
         by_slot = {"sums": self.sums, "scores": self.scores, "holders": self.holders}
