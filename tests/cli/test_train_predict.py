@@ -1,17 +1,20 @@
 import io
+import itertools
 import json
+import re
 import signal
 import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import clickodds
-from clickodds.cli import app
+from clickodds.cli import app, progress
 from clickodds.errors import ClickoddsError
 from clickodds.spec import write_spec
 from tests.logged import SPEC, click_rows, learned_bits, progressive
@@ -62,6 +65,16 @@ def test_json_is_one_object_and_settings_beat_the_spec(run):
 def test_variants_are_set_against_the_control(run):
     out = run("train log.csv --spec spec.toml --set variants.blind.drop=site --out a").out
     assert ["blind", "overall", "worse"] in [line.split()[:3] for line in out.splitlines()]
+
+
+@pytest.mark.parametrize("terminal", [True, False])
+def test_progress_is_a_bar_on_a_terminal_and_plain_lines_elsewhere(run, monkeypatch, terminal):
+    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=itertools.count(0, 10).__next__))
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setenv("COLUMNS", "120")
+    err = run("train log.csv --spec spec.toml --out a").err
+    assert re.search(r"100%.* 600 rows  60 rows/s  log loss 0\.\d{5}", err) and ("━" in err) == terminal
 
 
 def test_version(run):

@@ -1,7 +1,11 @@
+import re
+
 import pytest
+from msgspec import Struct
+from msgspec.structs import astuple
 
 from clickodds import SpecError, read_spec
-from clickodds.spec import Layout, changed_spec, parse_spec, write_spec
+from clickodds.spec import Layout, Spec, Variant, changed_spec, parse_spec, write_spec
 
 WHOLE = """
 label = "click"
@@ -146,3 +150,10 @@ def test_what_a_resumed_spec_leaves_open_stays_as_it_was_chosen():
 def test_any_other_change_is_refused_by_name(setting):
     with pytest.raises(SpecError, match=f"{setting.partition('=')[0]} cannot change"):
         changed_spec(LEARNED, None, [setting])
+
+
+def test_the_manual_has_every_key(pytestconfig):
+    page = (pytestconfig.rootpath / "docs/spec.md").read_text()
+    tables = {Spec, Variant, *(type(value) for value in astuple(Spec()) if isinstance(value, Struct))}
+    keys = {key for table in tables for key in table.__struct_fields__}
+    assert len(keys) > 40 and not {key for key in keys if not re.search(rf"`\[?{key}\b", page)}
