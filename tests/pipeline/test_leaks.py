@@ -66,6 +66,27 @@ def test_a_leaking_namespace_is_left_out_unless_it_is_the_only_one(tmp_path):
         assert list(spec.features) == ["a"] and ("is left out" in notes[0]) == ("|" in gap)
 
 
+@pytest.mark.parametrize(
+    ("cell", "form"),
+    [
+        (["a"], pa.list_(pa.string())),
+        (["a"], pa.list_(pa.string(), 1)),
+        ([("a", 1.5)], pa.map_(pa.string(), pa.float64())),
+        ({"a": 1}, pa.struct({"a": pa.int8()})),
+        (7, pa.decimal128(5, 2)),
+        (7, pa.duration("s")),
+        (7, pa.time32("s")),
+        (7, pa.date32()),
+        ("a", pa.dictionary(pa.int8(), pa.string())),
+        ("a", pa.string_view()),
+    ],
+    ids=str,
+)
+def test_a_column_of_any_type_is_checked(cell, form):
+    column = pa.array([cell if clicked else None for clicked in CLICKED], form)
+    assert learned(beside(column, 600))[1][0].startswith("'after' is left out")
+
+
 def test_strong_honest_columns_are_left_alone():
     random, rows = np.random.default_rng(1), 60_000
     returning, score = random.random(rows) < 0.003, random.normal(-7, 1.5, rows)

@@ -165,10 +165,8 @@ def _values(column: Column) -> tuple[Keys, Floats]:
     """Keys, and numbers that are NaN for a missing value. Only text is hashed: spelling the rest would be slow."""
     array, form = column.array, column.array.type
     if pa.types.is_nested(form):
-        sizes = (
-            array.value_lengths() if isinstance(array, pa.ListArray | pa.LargeListArray) else array.is_valid()
-        )
-        numbers = column.like(sizes).numbers()
+        listed = pa.types.is_list(form) or pa.types.is_large_list(form)
+        numbers = column.like(array.value_lengths() if listed else array.is_valid()).numbers()
     elif pa.types.is_timestamp(form) or pa.types.is_date(form):
         numbers = column.seconds(None)
     elif np.isinf(numbers := column.numbers()).any() and not pa.types.is_floating(form):

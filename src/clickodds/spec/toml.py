@@ -91,6 +91,8 @@ def _apply(tree: dict[str, Any], setting: str) -> None:
     value = _value(text)
     *tables, name = key.split(".", 1 if key.partition(".")[0] in _BY_COLUMN else -1)
     name = name.strip('"')
+    if name in _NAME_LISTS and value == text and not set(tables) & set(_BY_COLUMN):  # bare words, as in a,b
+        value = [word.strip() for word in text.split(",")]
     _widen(tree)
     if tables == ["features"] and not tree.get("features"):
         tree.setdefault("infer", True)  # this corrects one guess, and does not end the guessing
