@@ -16,8 +16,7 @@ from tests.training.runs import SPEC, Crash, Stopper, assert_same_model, log_tex
 
 
 @pytest.fixture(autouse=True)
-def log(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def log(in_a_new_folder):
     Path("log.csv").write_text(log_text(5000, bad_every=600))
 
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 from clickodds.durations import show_duration
 from clickodds.errors import InputError
 from clickodds.joining.feeds import Feed, median
-from clickodds.joining.report import JoinReport
+from clickodds.joining.report import SILENT_CLICKS, JoinReport
 from clickodds.joining.settings import NEVER, SECOND, JoinSettings
 from clickodds.joining.tables import KEY, TIME, stacked, times
 from clickodds.joining.window import Window
@@ -19,7 +19,6 @@ from clickodds.logs.writers import refuse_replacing
 from clickodds.pipeline.journal import Journal
 from clickodds.pipeline.threads import Workers
 
-SILENT_CLICKS = 20  # a log that should have had this many more clicks has stopped, and is not just quiet
 _BUDGET = 0.01  # of rows that may be rejected, and of clicks that may be missed
 _SETTLED_ROWS = 100_000  # before these, the budget is judged only at the end
 _FEW_ROWS = 1000  # in a smaller log, no time can be called wild
@@ -134,11 +133,7 @@ class _Join:
         report.rejected_clicks = self._clicks.journal.rejected
         if not self._impressions.journal.rows:
             raise InputError("There are no impressions.")
-        if report.orphans >= SILENT_CLICKS and not report.matched + report.late + report.waiting:
-            raise InputError(
-                f"None of the {report.orphans:,} clicks has an impression. Check that both logs spell "
-                f"{', '.join(self._settings.impressions.on)} alike, and that they share a period and a time zone."
-            )
+        report.check_ids(self._settings)
         if report.missed > _BUDGET * report.matched:
             raise InputError(
                 f"{report.missed:,} clicks came so far out of order that their rows had been labelled 0. Sort the "

@@ -111,7 +111,8 @@ class Feed:
         return Events(source, cursor.rank, cursor.line, None, [])
 
     def drop(self, source: Source) -> None:
-        self._cursors = sorted(cursor for cursor in self._cursors if cursor.source is not source)
+        """Stop reading the file of this name."""
+        self._cursors = sorted(cursor for cursor in self._cursors if cursor.source.name != source.name)
 
     def _stamp(self, chunk: Chunk, whole: bool = True) -> tuple[TableBatch, pa.Table, Faults]:
         """Ids and times are read as the encoder reads them, so 7 and "7.0" are one id."""

@@ -6,7 +6,10 @@ import msgspec
 import numpy as np
 
 from clickodds.compiled import Floats, Ints
-from clickodds.joining.settings import SECOND
+from clickodds.errors import InputError
+from clickodds.joining.settings import SECOND, JoinSettings
+
+SILENT_CLICKS = 20  # a log that should have had this many more clicks has stopped, and is not just quiet
 
 _STEPS, _BELOW, _ABOVE = 16, 24, 12  # bins for each doubling; doublings below the window, and above it
 _EDGES = 2.0 ** (np.arange(-_BELOW * _STEPS, _ABOVE * _STEPS + 1) / _STEPS)  # in windows
@@ -33,6 +36,13 @@ class JoinReport(msgspec.Struct):
     def count_delays(self, delays: Ints) -> None:
         bins = _EDGES[:-1].searchsorted(delays / round(self.window * SECOND))
         self.delays = (np.bincount(bins, minlength=len(_EDGES)) + self.delays).tolist()
+
+    def check_ids(self, settings: JoinSettings) -> None:
+        if self.orphans >= SILENT_CLICKS and not self.matched + self.late + self.waiting:
+            raise InputError(
+                f"None of the {self.orphans:,} clicks has an impression. Check that both logs spell "
+                f"{', '.join(settings.impressions.on)} alike, and that they share a period and a time zone."
+            )
 
     def quantiles(self) -> dict[str, float]:
         """Delays in seconds, each rounded up by less than 5%."""

@@ -39,10 +39,10 @@ class Reading:
     def sources(self, data: Any, spec: Spec) -> list[Source]:
         if isinstance(data, list) and data and isinstance(data[0], Source):
             return data
-        options = ReadOptions(
-            self.format, self.delimiter, self.encoding, self.header, spec.columns, spec.label
-        )
-        return find_sources(data, options)
+        return find_sources(data, self.options(spec.columns, spec.label))
+
+    def options(self, columns: tuple[str, ...], label: str | None) -> ReadOptions:
+        return ReadOptions(self.format, self.delimiter, self.encoding, self.header, columns, label)
 
     def reader(self, visits: Sequence[Visit], workers: Workers, number: int = 0) -> Reader:
         if self.ray is None:
@@ -139,9 +139,7 @@ def score(
     """What `work` makes of each batch of unlabelled rows, on worker threads and in order."""
     journal, scored = Journal(), 0
     with Workers(reading.threads) as workers:
-        reader = Reader(
-            [Visit(source) for source in reading.sources(data, spec)], workers, 0, reading.batch_rows
-        )
+        reader = reading.reader([Visit(source) for source in reading.sources(data, spec)], workers)
         encoder = Encoder(spec, labelled=False, keep=keep)
         for piece, outcome in reader.map(
             encoder, lambda piece: (piece, piece.encoded and [work(piece.encoded)])

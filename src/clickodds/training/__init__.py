@@ -1,5 +1,6 @@
 """Training into a run's folder."""
 
 from clickodds.training.run import train
+from clickodds.training.session import Run
 
-__all__ = ["train"]
+__all__ = ["Run", "train"]

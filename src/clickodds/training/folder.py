@@ -86,6 +86,8 @@ class RunFolder:
 def claimed(out: str | os.PathLike[str] | None) -> Iterator[RunFolder]:
     """A run's folder, for this trainer alone. With no path, a new one under runs/."""
     path = Path(out) if out else _new_folder()
+    if (path / "version.json").exists():
+        raise InputError(f"{path} is a published version, which never changes. To go on from it, use --from.")
     path.mkdir(parents=True, exist_ok=True)
     descriptor = os.open(path, os.O_RDONLY)
     try:

@@ -21,6 +21,15 @@ class Ledger:
         self.entries = entries
         self._by_inode = {entry.inode: entry for entry in entries.values() if entry.inode}
 
+    def finished(self, source: Source, journal: Journal) -> bool:
+        """Whether this very file was learned to its end, as far as can be told without opening it."""
+        if not (before := self.entries.get(_path(source))) or not (
+            progress := journal.sources.get(before.fingerprint)
+        ):
+            return False
+        same = progress.size == source.size and _entry(source, before.fingerprint) == before
+        return same and progress.complete
+
     def changed(self, source: Source, journal: Journal) -> bool:
         """Whether other rows were learned from this path. A file that has only grown has not changed."""
         before = self.entries.get(_path(source))
@@ -35,7 +44,7 @@ class Ledger:
         """Record a file. If it has grown, the journal will pass over its start. Gives what to tell the user."""
         if source.size is None or not source.fingerprint:
             return None
-        news, entry = None, _entry(source)
+        news, entry = None, _entry(source, source.fingerprint)
         before, progress = self.entries.get(_path(source)), journal.progress(source)
         if not progress and (start := self._start_of(source, journal)):
             journal.sources[source.fingerprint] = Progress(source.name, source.size, start.lines)
@@ -52,7 +61,7 @@ class Ledger:
 
     def _start_of(self, source: Source, journal: Journal) -> Progress | None:
         """What was learned of this file when it was shorter, perhaps before it was renamed."""
-        path, inode = _path(source), _entry(source).inode
+        path, inode = _path(source), _entry(source, "").inode
         for before in (self.entries.get(path), self._by_inode.get(inode)) if inode else ():
             if not before or not (progress := journal.sources.get(before.fingerprint)):
                 continue
@@ -66,8 +75,8 @@ def _path(source: Source) -> str:
     return source.name if "://" in source.name else os.path.abspath(source.name)  # noqa: PTH100 (keeps links)
 
 
-def _entry(source: Source) -> Entry:
+def _entry(source: Source, fingerprint: str) -> Entry:
     if "://" in source.name:
-        return Entry(source.fingerprint or "")
+        return Entry(fingerprint)
     status = Path(source.name).stat()
-    return Entry(source.fingerprint or "", status.st_ino, status.st_mtime_ns)
+    return Entry(fingerprint, status.st_ino, status.st_mtime_ns)

@@ -30,6 +30,8 @@ from clickodds.training.pipes import opened, patiently
 from clickodds.training.predictions import Predictions, Spooled, open_predictions
 from clickodds.training.schedule import Schedule
 
+_PATIENCE = 5.0  # seconds for which a pipe's first rows are awaited, where they decide something
+
 Opened = TypeVar("Opened", bound="Session")
 
 
@@ -69,6 +71,8 @@ class _Saved(msgspec.Struct):
 
 class Session(Watcher):
     """Watches the model learn: it records what happens, takes checkpoints, and passes everything on."""
+
+    endless = False  # whether more of the same log may come after the work is done
 
     def __init__(self, folder: RunFolder, options: RunOptions, reading: dict[str, Any]) -> None:
         self.folder, self.options, self.watcher = folder, options, options.watcher or Watcher()
@@ -159,7 +163,7 @@ class Session(Watcher):
                     self.model.calibrate()
                 result = self.folder.save(self.model, self.contents())
             if self._predictions:
-                self._predictions.whole = not stopped
+                self._predictions.whole = not stopped and not self.endless
         if stopped:
             self.noted(f"Saved after {result.rows:,} rows. {self._how_to_resume}")
             raise stopped
@@ -210,7 +214,7 @@ class Session(Watcher):
         """A slow pipe's spec is chosen from the rows that it has given so far."""
         spec, journal = self.model.spec, self.model.journal
         choosing = not journal.rows and not spec.resolved
-        whole, head = opened(pipe, sampling=choosing, patience=5.0 if choosing or journal.rows else 1.0)
+        whole, head = opened(pipe, sampling=choosing, patience=_PATIENCE if choosing or journal.rows else 1)
         if head:
             self.noted(f"{pipe.name} is slow, so the spec is chosen from the rows that have come so far.")
             with Workers(1) as workers:

@@ -1,9 +1,25 @@
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option, Typer
 
 from clickodds.cli.cluster_options import Ray
+from clickodds.cli.follow_options import (
+    Clicks,
+    Follow,
+    Guards,
+    KeepVersions,
+    MaxBias,
+    MaxLoss,
+    Name,
+    Publish,
+    PublishEvery,
+    Settle,
+    UntilIdle,
+)
+from clickodds.cli.join_options import ClickOn, ClickTime, Disorder, On, Time, TimeFormat, Window
 from clickodds.cli.options import (
     Data,
     Delimiter,
@@ -19,6 +35,7 @@ from clickodds.cli.options import (
     reading,
 )
 from clickodds.cli.terminal import show, show_json
+from clickodds.errors import InputError
 
 
 def train(
@@ -31,6 +48,15 @@ def train(
     ] = None,
     resume: Annotated[bool, Option("--resume", help="Go on with the run in --out.")] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the run in --out.")] = False,
+    start_from: Annotated[
+        str | None,
+        Option(
+            "--from",
+            metavar="MODEL",
+            help="Start from a run or a published version, past what it has learned.",
+        ),
+    ] = None,
+    skip: Annotated[list[str] | None, Option(metavar="GLOB", help="Leave out the files that match.")] = None,
     reused_names: Annotated[
         bool, Option("--reused-names", help="A file that has changed since it was learned is a new log.")
     ] = False,
@@ -45,6 +71,24 @@ def train(
         Path | None, Option(metavar="FILE", help="Write each row's score from before it was learned.")
     ] = None,
     keep: Keep = None,
+    follow: Follow = False,
+    until_idle: UntilIdle = None,
+    settle: Settle = None,
+    guards: Guards = True,
+    clicks: Clicks = None,
+    on: On = None,
+    time: Time = None,
+    window: Window = None,
+    disorder: Disorder = None,
+    click_on: ClickOn = None,
+    click_time: ClickTime = None,
+    time_format: TimeFormat = None,
+    publish: Publish = None,
+    name: Name = None,
+    publish_every: PublishEvery = None,
+    keep_versions: KeepVersions = None,
+    max_loss: MaxLoss = None,
+    max_bias: MaxBias = None,
     format: Format = None,
     delimiter: Delimiter = None,
     encoding: Encoding = None,
@@ -53,12 +97,40 @@ def train(
     ray: Ray = None,
     json: Json = False,
 ) -> None:
-    """Learn a click model from a log, in one pass."""
+    """Learn a click model from a log, in one pass, or keep learning as it grows."""
     from clickodds import training
     from clickodds.cli.progress import display, show_result
 
+    join = _given(
+        on=on,
+        time=time,
+        window=window,
+        disorder=disorder,
+        click_on=click_on,
+        click_time=click_time,
+        time_format=time_format,
+    )
+    limits, following = (
+        _given(max_loss=max_loss, max_bias=max_bias),
+        _given(until_idle=until_idle, settle=settle, clicks=clicks),
+    )
+    _need(
+        "publish",
+        publish,
+        _given(name=name, publish_every=publish_every, keep_versions=keep_versions, **limits),
+    )
+    _need("follow", follow, following | _given(publish=publish))
+    _need("clicks", clicks, join)
+    learn: Callable[..., training.Run] = training.train
+    if follow:
+        from clickodds.registry import Gate
+        from clickodds.training import following as followers
+
+        when = _given(every=publish_every, keep=keep_versions)
+        publishing = publish and followers.Publishing(publish, name, gate=Gate(**limits), **when)
+        learn = partial(followers.follow, guards=guards, join=join, publish=publishing, **following)
     with display() as watcher:
-        run = training.train(
+        run = learn(
             data,
             out,
             spec=spec,
@@ -66,6 +138,8 @@ def train(
             settings=settings or (),
             resume=resume,
             overwrite=overwrite,
+            start_from=start_from,
+            skip=skip or (),
             reused_names=reused_names,
             checkpoint_every=checkpoint_every,
             checkpoint_rows=checkpoint_rows,
@@ -80,6 +154,15 @@ def train(
     else:
         show_result(run.result)
         show(f"The model, its spec and report.html are in {run.folder}")
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _need(name: str, value: object, dependents: dict[str, Any]) -> None:
+    if dependents and not value:
+        raise InputError(f"--{next(iter(dependents)).replace('_', '-')} needs --{name}.")
 
 
 def register(app: Typer) -> None:
