@@ -41,6 +41,16 @@ def _peek(typing: Any, dtype: Any, address: Any) -> Any:
     return dtype.dtype(dtype, types.int64), build
 
 
+def _peek_singly(typing: Any, dtype: Any, address: Any) -> Any:
+    """An aligned `peek` that keeps its loop scalar: the gathers that LLVM would choose are often slower."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer = builder.inttoptr(arguments[1], context.get_value_type(dtype.dtype).as_pointer())
+        return builder.load_atomic(pointer, "monotonic", dtype.dtype.bitwidth // 8)
+
+    return dtype.dtype(dtype, types.int64), build
+
+
 def _poke(typing: Any, dtype: Any, address: Any, value: Any) -> Any:
     """Write a `dtype` at any address."""
 
@@ -92,6 +102,7 @@ def _on_word(name: str, *flags: Any) -> Any:
 
 address_of = intrinsic(_address_of)
 peek = intrinsic(_peek)
+peek_singly = intrinsic(_peek_singly)
 poke = intrinsic(_poke)
 prefetch = intrinsic(_prefetch)
 wide_product = intrinsic(_wide_product)

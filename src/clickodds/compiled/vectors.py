@@ -99,6 +99,7 @@ _define(operator.truediv, _instruction("fdiv", ""))
 _define(operator.and_, _instruction("", "and_"))
 _define(operator.or_, _instruction("", "or_"))
 _define(operator.xor, _instruction("", "xor"))
+_define(operator.lshift, _instruction("", "shl"))
 _define(operator.rshift, _instruction("", "lshr"))
 _define(operator.eq, _comparison("=="), compares=True)
 _define(operator.ne, _comparison("!="), compares=True)
@@ -199,7 +200,9 @@ def _shuffle(builder: Any, first: Any, second: Any, lanes: Iterable[int]) -> Any
 def _pair_places(builder: Any, base: Any, width: Any, rows: Any) -> list[Any]:
     # Lane by lane: the hardware's own gather and scatter are slower on most processors.
     table, pair = builder.inttoptr(rows, _I32.as_pointer()), ir.VectorType(ir.DoubleType(), 2)
-    numbers = [builder.zext(builder.load(builder.gep(table, [_I32(i)])), _I64) for i in range(8)]
+    # Plain loads of rows that were just stored would be turned into slower extractions from the vector.
+    loads = [builder.load_atomic(builder.gep(table, [_I32(i)]), "monotonic", 4) for i in range(8)]
+    numbers = [builder.zext(row, _I64) for row in loads]
     return [
         builder.inttoptr(builder.add(base, builder.mul(row, width)), pair.as_pointer()) for row in numbers
     ]

@@ -6,13 +6,14 @@ import numpy as np
 
 from clickodds.compiled import Bytes, helper, kernel
 from clickodds.compiled.memory import Address, Word, address_of, peek, signed, wide_product
+from clickodds.compiled.vectors import Vector
 
 MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 PER_BYTE = np.uint64(0xD6E8FEB86659FD93)
 NAME_SEED = np.uint64(0x243F6A8885A308D3)
 INTERCEPT_KEY = np.uint64(1)
 
-_ONE = np.uint64(1)
+_ONE, _HALF, _LOW_HALF = np.uint64(1), np.uint64(32), np.uint64(2**32 - 1)
 _EACH_BYTE = np.uint64(0x0101010101010101)
 
 
@@ -20,6 +21,16 @@ _EACH_BYTE = np.uint64(0x0101010101010101)
 def fold(word: Word) -> Word:
     high, low = wide_product(word, MULTIPLIER)
     return high ^ low
+
+
+@helper
+def fold_each(words: Vector) -> Vector:
+    """`fold` in every lane, by long multiplication, since vectors have only 32-bit products."""
+    low, high = words & _LOW_HALF, words >> 32
+    least = low * (MULTIPLIER & _LOW_HALF)
+    inner = low * (MULTIPLIER >> _HALF) + (least >> 32)
+    outer = high * (MULTIPLIER & _LOW_HALF) + (inner & _LOW_HALF)
+    return (high * (MULTIPLIER >> _HALF) + (inner >> 32) + (outer >> 32)) ^ (outer << 32 | least & _LOW_HALF)
 
 
 @helper

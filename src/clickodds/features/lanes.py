@@ -8,14 +8,24 @@ import numpy as np
 import pyarrow as pa
 
 from clickodds.compiled import Ints, Keys, helper, kernel
-from clickodds.compiled.memory import Address, Word, address_of, peek, poke, prefetch, signed, trailing_zeros
+from clickodds.compiled.memory import (
+    Address,
+    Word,
+    address_of,
+    peek,
+    peek_singly,
+    poke,
+    prefetch,
+    signed,
+    trailing_zeros,
+)
 from clickodds.features.hashing import load_word, missing_key
+from clickodds.features.plain_cells import SCRATCH, TILE, hash_plain
 from clickodds.features.spelling import integer_key, text_key
 
 TEXT, CODES, INT32, INT64, UINT64, READY, CONSTANT = range(7)
 INTEGERS = {pa.int32().id: INT32, pa.int64().id: INT64, pa.uint64().id: UINT64}
 
-_TILE = 56  # rows at a time: their keys stay in the cache, and one word holds their validity at any offset
 _LOWEST, _LISTED = -16, 4096  # the small integers whose keys are looked up
 
 
@@ -67,6 +77,7 @@ def fill_grid(lanes: Sequence[Lane], grid: Keys) -> Ints:
         np.array([lane[:-1] for lane in lanes], np.uint64).reshape(len(lanes), 7).view(np.int64),
         grid,
         present,
+        np.empty(SCRATCH, np.uint64),
     )
     return present
 
@@ -79,21 +90,34 @@ def _small_integers(seed: int) -> Keys:
 
 
 @helper
-def _fill_tile(lane: Ints, first: int, count: int, out: Address, stride: int) -> int:
+def _spread(keys: Address, count: int, missing: Word, out: Address, stride: int) -> int:
+    """Copy keys down a column of the grid, and count the missing."""
+    absent = 0
+    for i in range(count):
+        absent += peek(np.uint64, keys + 8 * i) == missing
+    for i in range(count):
+        poke(np.uint64, out + i * stride, peek_singly(np.uint64, keys + 8 * i))
+    return absent
+
+
+@helper
+def _fill_tile(lane: Ints, first: int, count: int, out: Address, stride: int, scratch: Address) -> int:
     form, seed, table, size = lane[0], np.uint64(lane[1]), lane[3], lane[4]
     width = 4 if form <= INT32 else 8
     cells, missing, absent = lane[2] + width * first, missing_key(seed), 0
-    for ahead in range(cells + 2 * _TILE * width, cells + 3 * _TILE * width if lane[2] else 0, 64):
+    for ahead in range(cells + 2 * TILE * width, cells + 3 * TILE * width if lane[2] else 0, 64):
         prefetch(ahead)  # there are too many columns for the processor to follow by itself
     key: Word
     if form == TEXT:
-        for line in range(0, 8 * _TILE, 64):
+        for line in range(0, 8 * TILE, 64):
             prefetch(table + peek(np.int32, cells + 4 * count) + line)
-        for i in range(count):
+        odd = hash_plain(seed, cells, table, size, scratch) if count == TILE else ~np.uint64(0)
+        odd &= ~np.uint64(0) >> np.uint64(64 - count)
+        while odd:
+            i, odd = trailing_zeros(odd), odd & odd - np.uint64(1)
             start, end = table + peek(np.int32, cells + 4 * i), table + peek(np.int32, cells + 4 * i + 4)
-            key = text_key(seed, start, end, table + size)
-            poke(np.uint64, out + i * stride, key)
-            absent += key == missing
+            poke(np.uint64, scratch + 8 * i, text_key(seed, start, end, table + size))
+        absent = _spread(scratch, count, missing, out, stride)
     elif form == CODES:
         for i in range(count):  # a null's code may be anything, so codes are clipped
             key = peek(np.uint64, table + 8 * min(signed(peek(np.uint32, cells + 4 * i)), size - 1))
@@ -103,10 +127,7 @@ def _fill_tile(lane: Ints, first: int, count: int, out: Address, stride: int) ->
         for i in range(count):
             poke(np.uint64, out + i * stride, seed)
     elif form == READY:
-        for i in range(count):
-            key = peek(np.uint64, cells + 8 * i)
-            poke(np.uint64, out + i * stride, key)
-            absent += key == missing
+        absent = _spread(cells, count, missing, out, stride)
     else:
         for i in range(count):
             number = signed(peek(np.int32, cells + 4 * i)) if form == INT32 else peek(np.int64, cells + 8 * i)
@@ -131,11 +152,13 @@ def _fill_tile(lane: Ints, first: int, count: int, out: Address, stride: int) ->
 
 
 @kernel
-def _fill(lanes: Ints, grid: Keys, present: Ints) -> None:
+def _fill(lanes: Ints, grid: Keys, present: Ints, scratch: Keys) -> None:
     stride = 8 * len(lanes)
-    for first in range(0, len(grid), _TILE):
-        count, out = min(_TILE, len(grid) - first), address_of(grid) + first * stride
+    for first in range(0, len(grid), TILE):
+        count, out = min(TILE, len(grid) - first), address_of(grid) + first * stride
         for lane in range(len(lanes)):
-            for line in range(0, 8 * _TILE, 64):
-                prefetch(out + _TILE * (stride + 8 * lane) + line)
-            present[lane] += _fill_tile(lanes[lane], first, count, out + 8 * lane, stride)
+            for line in range(0, 8 * TILE, 64):
+                prefetch(out + TILE * (stride + 8 * lane) + line)
+            present[lane] += _fill_tile(
+                lanes[lane], first, count, out + 8 * lane, stride, address_of(scratch)
+            )

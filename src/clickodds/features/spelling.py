@@ -15,7 +15,7 @@ LOST_DIGITS = "an id stored as a float, too large to have kept its digits"
 
 SPACE = 32  # this and every byte below it separate words
 _MINUS, _ZERO, _NINE = b"-09"
-_POINT_ZERO = int.from_bytes(b".0", "little")
+POINT_ZERO = int.from_bytes(b".0", "little")
 
 
 def as_word(text: str) -> np.uint64:
@@ -25,7 +25,7 @@ def as_word(text: str) -> np.uint64:
 
 TRUE, FALSE = as_word("true"), as_word("false")
 _ZEROS = as_word("00000000")
-_ANY_CASE = as_word("     ")
+ANY_CASE = as_word("     ")
 _E8 = np.uint64(10**8)
 
 
@@ -55,11 +55,11 @@ def token_key(seed: Word, start: Address, end: Address, limit: Address) -> Word:
     size = end - start
     word = load_word(start, min(size, 8), limit)
     # Each test is almost never true, so the processor does not have to guess at the length.
-    if (word | _ANY_CASE == TRUE | _ANY_CASE) | (word | _ANY_CASE == FALSE):
+    if (word | ANY_CASE == TRUE | ANY_CASE) | (word | ANY_CASE == FALSE):
         lower = lower_case(word)
         word = lower if lower in (TRUE, FALSE) else word
     ending = peek(np.uint16, end - 2) if size > 8 else word << np.uint64(64 - 8 * size & 63) >> np.uint64(48)
-    if ending == _POINT_ZERO and _is_whole(start, end - 2):
+    if ending == POINT_ZERO and _is_whole(start, end - 2):
         return hash_text(seed, start, size - 2, limit, False)
     return fold(start_hash(seed, size) ^ word) if size <= 8 else hash_text(seed, start, size, limit, False)
 

@@ -8,7 +8,7 @@ the text, with one byte between its cells, so that both kinds of row look alike 
 import numpy as np
 
 from clickodds.compiled import Array, Bytes, Ints, helper, kernel
-from clickodds.compiled.memory import address_of, count_ones, peek, poke, trailing_zeros
+from clickodds.compiled.memory import address_of, count_ones, peek, poke, prefetch, trailing_zeros
 from clickodds.compiled.vectors import bit_mask, load, store
 
 MAX_QUOTED_BYTES = 2**18  # how far into a row a quoted newline may lie
@@ -176,12 +176,18 @@ def gather_cells(
             filled = np.int64(offsets[index, first])
             cell = address_of(bounds) + first * stride + 4 * columns[index]
             offset = address_of(offsets) + 4 * (index * offsets.shape[1] + first)
+            for ahead in range(
+                256, 768, 64
+            ):  # there are too many columns for the processor to follow by itself
+                prefetch(target + filled + 256 + ahead)
+            for ahead in range(256, 512, 64):
+                prefetch(offset + ahead)
             for _ in range(min(64, rows - first)):
                 start = peek(np.int32, cell)
                 length = peek(np.int32, cell + 4) - 1 - start
                 source = address_of(text) + start
-                store(target + filled, load(np.uint8, 32, source))
-                copied = 32
+                store(target + filled, load(np.uint8, 16, source))
+                copied = 16
                 while copied < length:
                     store(target + filled + copied, load(np.uint8, 32, source + copied))
                     copied += 32
