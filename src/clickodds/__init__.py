@@ -13,7 +13,9 @@ from clickodds.errors import ClickoddsError, InputError, ModelFileError, SpecErr
 if TYPE_CHECKING:
     from clickodds.model import Model, Result, load
     from clickodds.spec import Spec, read_spec
+    from clickodds.studies import study
     from clickodds.training import train
+    from clickodds.tuning import tune
 
 __version__ = "0.1.0"
 __all__ = [
@@ -26,7 +28,9 @@ __all__ = [
     "SpecError",
     "load",
     "read_spec",
+    "study",
     "train",
+    "tune",
 ]
 
 # Imported on first use, so that `clickodds --help` does not wait for Numba and Arrow.
@@ -36,7 +40,9 @@ _HOMES = {
     "Spec": "spec",
     "load": "model",
     "read_spec": "spec",
+    "study": "studies",
     "train": "training",
+    "tune": "tuning",
 }
 
 

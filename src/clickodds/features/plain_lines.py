@@ -16,6 +16,7 @@ from clickodds.features.spelling import SPACE
 
 _BAR, _COLON, _POINT, _ZERO, _E, _W = b"|:.0ew"
 _ALL = ~np.uint64(0)
+_LONG = np.uint64(1)  # in place of a name of more than 8 bytes, which is hashed each time
 
 
 @helper
@@ -38,15 +39,16 @@ def mark_plain(start: Address, end: Address, marks: Address) -> Address:
 
 
 @apart
-def _remember(table: Namespaces, start: Address, end: Address, pair: Address, word: Word) -> Address:
-    entry = namespace(table, start + 1, end)[1]
-    if end - start <= 8:
-        poke(np.uint64, pair, word)
-        poke(np.int64, pair + 8, entry)
-    return entry
+def _long_key(seed: Word, start: Address, size: int) -> Word:
+    return hash_text(seed, start, size, NO_LIMIT, False)
 
 
-@apart
+@helper
+def _head(word: Word, size: int) -> Word:
+    return word & _ALL >> np.uint64(64 - 8 * size)
+
+
+@helper
 def read_plain(
     start: Address, marks: Address, last: Address, table: Namespaces, out: Features, first: Word
 ) -> tuple[Word, bool]:
@@ -55,23 +57,28 @@ def read_plain(
     for mark in range(marks, last, 8):
         ends = peek(np.uint64, mark)
         while ends:
-            end = block + trailing_zeros(ends)
+            end, word = block + trailing_zeros(ends), peek(np.uint64, start)
             ends &= ends - np.uint64(1)
-            size, word = end - start, peek(np.uint64, start)
             if np.uint8(word) == _BAR:
-                word &= _ALL >> np.uint64(64 - 8 * size) if size <= 8 else _ALL - np.uint64(0xFF)
+                word = _head(word, end - start) if end - start <= 8 else _LONG
                 pair = address_of(table.recent) + 16 * signed(
                     word * MULTIPLIER >> np.uint64(64 - RECENT_BITS)
                 )
-                known = peek(np.uint64, pair) == word
-                entry = peek(np.int64, pair + 8) if known else _remember(table, start, end, pair, word)
-            elif peek(np.int64, entry + COLUMN) > 0:
-                seed = peek(np.uint64, entry)
-                if size <= 8:
-                    key = fold(start_hash(seed, size) ^ word & _ALL >> np.uint64(64 - 8 * size))
-                else:
-                    key = hash_text(seed, start, size, NO_LIMIT, False)
-                out.keys[count], out.columns[count] = key, peek(np.int64, entry + COLUMN)
+                entry = peek(np.int64, pair + 8)
+                if peek(np.uint64, pair) != word:
+                    entry = namespace(table, start + 1, end)[1]
+                    poke(np.uint64, pair, word if word != _LONG else np.uint64(0))
+                    poke(np.int64, pair + 8, entry)
+                start = end + 1
+                continue
+            column, seed, size = peek(np.int64, entry + COLUMN), peek(np.uint64, entry), end - start
+            if column > 0:
+                key = (
+                    fold(start_hash(seed, size) ^ _head(word, size))
+                    if size <= 8
+                    else _long_key(seed, start, size)
+                )
+                out.keys[count], out.columns[count] = key, column
                 if peek(np.int64, entry + FIRST) >= signed(first):
                     repeats = True
                 else:

@@ -135,7 +135,9 @@ def absent_among(rows: Array, first: int, end: int) -> Word:
         return absent & ~np.uint64(0) >> np.uint64(max(first + 64 - end, 0))
     absent = np.uint64(0)
     for i in range(first, end):
-        absent |= np.uint64(peek_singly(np.uint32, address_of(rows) + 4 * i) == ABSENT) << np.uint64(i - first)
+        absent |= np.uint64(peek_singly(np.uint32, address_of(rows) + 4 * i) == ABSENT) << np.uint64(
+            i - first
+        )
     return absent
 
 

@@ -1,0 +1,50 @@
+"""The short ways through plain text give the keys that the long ways give."""
+
+import random
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import clickodds
+from clickodds.features.columns import Column
+from clickodds.features.outcomes import Faults
+
+AWKWARD = ["", "3.0", "-12.0", "1234567.0", "123456.0", "003.0", "True", "FALSE", "true", "house", "é", "0"]
+
+
+def word(rng):
+    if rng.random() < 0.1:
+        return rng.choice(AWKWARD)
+    return "".join(rng.choices("abE0.1", k=rng.choice([1, 2, 7, 8, 9, 16, 17, 48, 49, 70])))
+
+
+def keys_of(cells):
+    return Column("c", pa.array(cells, pa.string()), Faults()).categories()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_cell_has_one_key_alone_and_in_a_long_column(seed):
+    rng = random.Random(seed)
+    cells = [rng.choice(["{}"] * 8 + [" {}", "{}\t"]).format(word(rng)) for _ in range(700)]
+    assert keys_of(cells).tolist() == [keys_of([cell])[0] for cell in cells]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_doubled_spaces_in_vw_lines_change_nothing(seed, tmp_path):
+    rng, names = random.Random(seed), ["", "a", "b", "sevench", "eightchr", "a_long_namespace", "a_long_name"]
+
+    def line():
+        blocks = [
+            " ".join([f"|{name}", *filter(None, (word(rng)[:20] for _ in range(rng.randrange(3))))])
+            for name in rng.choices(names, k=rng.randrange(1, 6))
+        ]
+        return " ".join([rng.choice(["1", "-1"]), *blocks]) + "\n"
+
+    text, results = "".join(line() for _ in range(600)), []
+    for name, content in (("plain.vw", text), ("spaced.vw", text.replace(" ", "  "))):
+        (tmp_path / name).write_text(content)
+        model = clickodds.Model(ignore=["b"], learner={"alpha": 0.5, "beta": 1, "l1": 0, "l2": 0})
+        result = model.learn(tmp_path / name)
+        results.append((result.features, result.models["control"].logloss, model.predict(tmp_path / name)))
+    np.testing.assert_equal(*results)
