@@ -7,9 +7,11 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 from contextlib import suppress
 from dataclasses import replace
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import numpy as np
 import psutil
@@ -130,6 +132,10 @@ def test_an_unreachable_cluster_is_refused_at_once(logs):
             ClusterError, match=r"No Ray cluster answers at 127.0.0.1:\d+: Connection refused"
         ):
             Model(PLAIN).learn(logs, ray=f"127.0.0.1:{closed.getsockname()[1]}")
+    with HTTPServer(("127.0.0.1", 0), BaseHTTPRequestHandler) as dashboard:
+        threading.Thread(target=dashboard.handle_request).start()
+        with pytest.raises(ClusterError, match="something else listens there"):
+            Model(PLAIN).learn(logs, ray=f"127.0.0.1:{dashboard.server_port}")
     with pytest.raises(ClusterError, match="HOST:PORT"):
         Model(PLAIN).learn(logs, ray="ray://127.0.0.1:10001")
 

@@ -17,7 +17,8 @@ from ray._private import node, ray_constants, worker
 
 from clickodds.cluster.nodes import ClusterError
 
-_PATIENCE = 3  # seconds for the head's port to answer
+_PATIENCE = 5  # seconds for the head's port to answer
+_HELLO, _SETTINGS = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", b"\x04"  # how gRPC opens, and the type of its answer
 
 
 @contextmanager
@@ -46,11 +47,16 @@ def join(address: str) -> None:
 
 
 def _knock(address: str) -> None:
+    """Ray takes most of a minute to give up on a port that is closed, or is another's, such as its dashboard's."""
     try:
         parts = urlsplit(f"//{address}")
         if "/" in address or not parts.hostname or not parts.port:
             raise ValueError(address)
-        socket.create_connection((parts.hostname, parts.port), _PATIENCE).close()
+        with socket.create_connection((parts.hostname, parts.port), _PATIENCE) as head:
+            head.sendall(_HELLO)
+            encrypted = os.environ.get("RAY_USE_TLS", "").lower() in ("1", "true")
+            if not encrypted and head.recv(9)[3:4] != _SETTINGS:
+                raise OSError("something else listens there")
     except ValueError:
         raise ClusterError(
             f"{address!r} is not the address of a Ray cluster. Give local, auto, or the HOST:PORT that "
