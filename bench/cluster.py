@@ -37,7 +37,10 @@ def _overhead(title: str, times: dict[str, float], rows: int, floor: float | Non
 
 def _training(bench: Bench, suffix: str) -> Iterator[Figure]:
     log, spec = data.criteo(rows := bench.rows(_ROWS), suffix), data.criteo_spec(table=suffix != "vw")
-    yield from _overhead(f"Train from {suffix}", _apart(bench, train_both_ways, log, spec), rows, 1.5)
+    times = _apart(bench, train_both_ways, log, spec)
+    yield from _overhead(f"Train from {suffix}", times, rows, 1.5)
+    ceiling, detail = rows / times["learner"] / 1e6, "rows over the CPU time of the learner's thread"
+    yield Figure(f"Train from {suffix} on Ray: the ceiling", ceiling, "M rows/s", detail=detail)
 
 
 @case
@@ -74,7 +77,9 @@ def ray_sweep(bench: Bench) -> Iterator[Figure]:
 def ray_sizing(bench: Bench) -> Iterator[Figure]:
     log = data.criteo(rows := bench.rows(_HELD_ROWS), "tsv")
     costs = bench.process(*calling(stage_costs), log, data.criteo_spec(), warm_up=True).json()
-    yield Figure("The learner alone, with its metrics", rows / costs["learn"] / 1e6, "M rows/s")
+    yield Figure(
+        "The learner alone, with look-ups and metrics on its core", rows / costs["learn"] / 1e6, "M rows/s"
+    )
     yield Figure("The same with 16 variants", rows / costs["sweep"] / 1e6, "M rows/s")
     yield Figure("Reading and encoding a row of TSV", 1e6 * costs["encode"] / rows, "µs of CPU")
     yield Figure("A row of TSV", log.stat().st_size / rows, "bytes")
@@ -84,14 +89,15 @@ def ray_sizing(bench: Bench) -> Iterator[Figure]:
 def _both_ways(work: Callable[[str | None], object], address: str, repeats: str) -> str:
     """Median seconds, taking turns, after one round that starts the workers and loads the kernels."""
     require_loopback_only()
-    times: dict[str, list[float]] = {"local": [], "ray": [], "driver": []}
+    times: dict[str, list[float]] = {"local": [], "ray": [], "driver": [], "learner": []}
     for _ in range(1 + int(repeats)):
         outcomes = []
         for name, ray in (("local", None), ("ray", address)):
-            began, cpu = time.perf_counter(), time.process_time()
+            began, cpu, own = time.perf_counter(), time.process_time(), time.thread_time()
             outcomes.append(work(ray))
             times[name].append(time.perf_counter() - began)
         times["driver"].append(time.process_time() - cpu)
+        times["learner"].append(time.thread_time() - own)
         if outcomes[0] != outcomes[1]:
             raise RuntimeError("Ray's result is not the local one.")
     return json.dumps({name: statistics.median(each[1:]) for name, each in times.items()})

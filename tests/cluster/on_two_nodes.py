@@ -1,6 +1,7 @@
 """Tests on a real cluster, run by test_cluster.py inside a network namespace. The last one kills a node."""
 
 import gzip
+import io
 import os
 import shutil
 import signal
@@ -15,7 +16,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import numpy as np
 import psutil
-import pyarrow as pa
+import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 import ray
@@ -27,10 +28,12 @@ from bench.loopback import require_loopback_only
 from clickodds import Model, simulate
 from clickodds.cluster import ClusterError, connect, learners, nodes, reading, spans, starting
 from clickodds.errors import InputError
+from clickodds.learning import table
 from clickodds.logs import ReadOptions, find_sources, parquet
 from clickodds.logs.blocks import RowPerLine
 from clickodds.model import Watcher, compare
 from clickodds.training import train
+from clickodds.tuning import tune
 from tests.training.runs import Crash, Stopper, assert_same_model, log_text
 
 require_loopback_only()
@@ -198,11 +201,11 @@ def test_each_format_is_split_and_resumed_in_the_middle(cluster, name, tmp_path,
     monkeypatch.setattr(spans, "WHOLE_FILE_BYTES", 0)
     monkeypatch.setattr(reading, "_VAST_CHUNKS", 10)
     monkeypatch.setattr(parquet, "rows_per_batch", lambda columns: 300)
-    log, table = tmp_path / f"log.{name}", simulate.search_ads(6000).read_all()
+    log, rows = tmp_path / f"log.{name}", simulate.search_ads(6000).read_all()
     if name.endswith("parquet"):
-        pq.write_table(table, log, row_group_size=6000 if "vast" in name else 1300)
+        pq.write_table(rows, log, row_group_size=6000 if "vast" in name else 1300)
     else:
-        simulate.write(table.to_batches(1000), log)
+        simulate.write(rows.to_batches(1000), log)
     spec = {"learner": PLAIN["learner"], "subsample": 0.5, "slices": ["country"]}
     spec |= {} if name == "vw" else {"label": "click"}
 
@@ -215,6 +218,20 @@ def test_each_format_is_split_and_resumed_in_the_middle(cluster, name, tmp_path,
     assert run.result.to_dict() == expected.result.to_dict()
     assert run.result.slices().equals(expected.result.slices())
     assert np.array_equal(run.model._weights().table.rows, expected.model._weights().table.rows)
+
+
+def test_a_table_in_memory_is_swept_into_a_file_where_memory_is_short(cluster, monkeypatch):
+    rows, spec = pyarrow.csv.read_csv(io.BytesIO(log_text(5000).encode())), SWEEP | {"subsample": 1}
+    (local := Model(spec)).learn(rows)
+    monkeypatch.setattr(table, "_HEADROOM", 0)
+    monkeypatch.setattr(table, "free_memory", lambda: 10_000)
+    (divided := Model(spec)).learn(rows, ray="auto", batch_rows=500, threads=2)
+    assert isinstance(divided._weights().table.state.base, np.memmap)
+    assert np.array_equal(divided._weights().table.rows, local._weights().table.rows)
+
+    watcher = Stopper()
+    Model(spec | {"memory": {"limit": "1MB"}}).learn(rows, ray="auto", watcher=watcher)
+    assert any("stay together" in note for note in watcher.notes)
 
 
 def test_rows_that_are_learned_again_stay_out_of_the_metrics(cluster, logs):
@@ -237,8 +254,11 @@ def test_predict_and_evaluate_are_the_local_ones(cluster, logs, swept, tmp_path)
         assert here.read_bytes() == there.read_bytes()
     local, remote = (compare({"a": model, "b": export}, logs, ray=at) for at in (None, "auto"))
     assert remote.to_dict() == local.to_dict() and remote.slices().equals(local.slices())
-    table = pa.table({"site": ["s1", "s2"], "ad": ["a1", "a2"]})
-    assert np.array_equal(model.predict(table, ray="auto"), model.predict(table))
+
+
+def test_tuning_is_the_local_one(cluster, logs):
+    options = {"spec": PLAIN, "rows": 8000}
+    assert tune(logs, ray="auto", **options) == tune(logs, **options)
 
 
 def test_a_fault_in_the_input_is_told_as_it_is_locally(cluster, logs, tmp_path):

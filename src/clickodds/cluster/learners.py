@@ -20,6 +20,7 @@ from clickodds.compiled import Array, Bytes, Floats
 from clickodds.features.examples import Features
 from clickodds.learning import Learner
 from clickodds.learning.index import FIRST_ROW
+from clickodds.learning.learner import Found
 from clickodds.learning.shares import Share, blank_learner, outline_of
 
 _RUN_BYTES = 2**25  # of state that is moved at once
@@ -79,6 +80,10 @@ class DividedLearner(Learner):
     def close(self) -> None:
         while self._actors:
             ray.kill(self._actors.popitem()[1][1])
+
+    def look_ahead(self, features: Features) -> Found:
+        """Nothing: each actor has its own index."""
+        return Found(features, np.empty(0, np.uint32), 0)
 
     def _learn(
         self, features: Features, label: Floats, weight: Floats, base: Floats, found: object = None

@@ -1,6 +1,5 @@
 """Values in the form in which they travel: without slack, and with arrays that are not copied on arrival."""
 
-import copyreg
 import io
 import pickle
 import socket
@@ -16,6 +15,7 @@ from clickodds.cluster.nodes import check_release, release
 from clickodds.compiled import Array, Bytes, Ints, Keys
 from clickodds.features.examples import Features, Slicing
 from clickodds.learning import Learner
+from clickodds.learning.index import KeyIndex
 from clickodds.learning.table import Table
 from clickodds.scoring import FrozenWeights
 from clickodds.spec import Spec
@@ -89,7 +89,7 @@ class _Packer(CloudPickler):
         if isinstance(value, Learner):
             return _scoring_learner, (value.spec, value.table, value.steps)
         if isinstance(value, Table):
-            return copyreg.__newobj__, (Table,), vars(value) | {"state": value.rows}  # type: ignore[attr-defined]
+            return _scoring_table, (value.index, value.rows)
         if isinstance(value, FrozenWeights):
             return FrozenWeights, (value.arrays,)
         return super().reducer_override(value)  # type: ignore[no-untyped-call]
@@ -114,6 +114,12 @@ def _cells_to_name(slicing: Slicing) -> pa.Array:
     cells = slicing.cells.take(rows)
     cells = cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
     return pa.DictionaryArray.from_arrays(values.indices, cells)
+
+
+def _scoring_table(index: KeyIndex, rows: Bytes) -> Table:
+    table = Table(rows.shape[1], None)
+    table.index, table.state = index, rows
+    return table
 
 
 def _scoring_learner(spec: Spec, table: Table, steps: int) -> Learner:

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from math import inf
 from typing import Any, TypeVar
@@ -63,7 +64,7 @@ class ClusterReader(Reader):
         """Tasks cannot know what came before them, so lines and rows get their numbers here."""
         number, total, done = self._number, sum(visit.source.size or 0 for visit in self.visits) or 1, 0
         self._placed = iter(())  # lets go of any batches that were peeked at
-        parcels = self._workers.map(lambda parcel: parcel and unpack(parcel), self._parcels(encoding))
+        parcels = self._workers.map(partial(self._opened, encoding), self._parcels(encoding))
         for visit in self.visits:
             line, size = visit.start, visit.source.size or 0
             while (unpacked := next(parcels)) is not None:
@@ -77,6 +78,11 @@ class ClusterReader(Reader):
             done += size
             last = Piece(Place(visit, line, line, number, number, done / total, last=True), None)
             yield encoding.then(last) if encoding.then else last
+
+    def _opened(self, encoding: tasks.Encoding, parcel: Parcel | None) -> list[tuple[Piece, Any]] | None:
+        if parcel is None:
+            return None
+        return [(piece, outcome if encoding.then else self.ahead(piece)) for piece, outcome in unpack(parcel)]
 
     def _parcels(self, encoding: tasks.Encoding) -> Iterator[Parcel | None]:
         """In order, with None after each source. A task starts only when an earlier one has been used up."""

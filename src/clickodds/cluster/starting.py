@@ -25,6 +25,7 @@ _HELLO, _SETTINGS = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", b"\x04"  # how gRPC ope
 def private_nodes() -> Iterator[None]:
     """Nodes that are started inside this listen on loopback alone, and report nothing to anyone."""
     settings = {ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0", "RAY_USAGE_STATS_ENABLED": "0"}
+    settings |= {"RAY_agent_register_timeout_ms": "120000", "RAY_raylet_start_wait_time_s": "120"}  # if busy
     with (
         patch.dict(os.environ, settings),
         patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
@@ -76,9 +77,8 @@ def _init(address: str, **options: Any) -> None:
     on_termination = signal.getsignal(signal.SIGTERM)
     try:
         ray.init(address, log_to_driver=False, logging_level=logging.ERROR, **options)
-    except (ConnectionError, RuntimeError, ValueError) as error:
-        cause = f" ({error.__cause__})" if "mismatch" in str(error.__cause__) else ""
-        raise ClusterError(f"Ray cannot be used at {address}: {error}{cause}") from None
+    except Exception as error:  # a node that fails to start raises nothing narrower
+        raise ClusterError(f"Ray cannot be used at {address}: {error}") from error
     finally:
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, on_termination)  # Ray's own handler exits without a checkpoint
