@@ -101,3 +101,10 @@ def test_a_refusal_names_the_slice_and_forcing_is_recorded(tmp_path, later):
     assert (version.forced, version.note, version.verdict.outcome) == (True, "fr is closing", "failed")
     assert [event.action for event in Registry(registry).events()] == ["publish", "force"]
     assert "forced (failed)" in CliRunner().invoke(app, ["versions", "--registry", str(registry)]).stdout
+
+
+def test_publishing_repeats_the_warning_of_a_leak(tmp_path):
+    log = shop(3000, 1)
+    trained(log.append_column("paid", log["click"]), features={"paid": "category"}).save(tmp_path / "m.odds")
+    words = ["publish", str(tmp_path / "m.odds"), "--registry", str(tmp_path / "registry"), "--name", "ctr"]
+    assert "'paid' seems to give the label away" in CliRunner().invoke(app, words).stderr

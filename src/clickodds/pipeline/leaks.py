@@ -23,6 +23,7 @@ from clickodds.spec import Spec, find_column, literal_glob
 LEAK_ROWS = 20_000  # to look at, where nothing else needs a sample
 PROOF = 50  # clicks that a column must separate to be left out
 
+_SUSPECTED = "seems to give the label away"
 _FEWEST_CLICKS, _FEWEST_UNCLICKED = 5, 20
 _COMMON, _FEW = 5, 8  # a telling value is in this many rows, and is one of so few that they cannot fit noise
 
@@ -68,10 +69,16 @@ def screen_leaks(spec: Spec, sample: Sample, offered: Sequence[str], note: Calla
             spec = replace(spec, ignore=(*spec.ignore, literal_glob(name)))
         else:
             note(
-                f"{name!r} seems to give the label away: {leak.how}. If it is known only after the click, these "
+                f"{name!r} {_SUSPECTED}: {leak.how}. If it is known only after the click, these "
                 f"metrics are false and the model will fail in use: leave it out with --set features.{name}=none."
             )
     return spec
+
+
+def standing_warnings(spec: Spec, notes: Sequence[str]) -> list[str]:
+    """Those of a run's notes that name a leak which its model still reads."""
+    starts = tuple(f"{name!r} {_SUSPECTED}" for name in spec.features if not spec.ignores(name))
+    return [note for note in notes if note.startswith(starts)]
 
 
 def find_leaks(spec: Spec, sample: Sample, columns: Sequence[str]) -> dict[str, Leak]:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from clickodds.evaluation import Metrics
 from clickodds.model import Model, Watcher, load
+from clickodds.pipeline.leaks import standing_warnings
 from clickodds.registry.consumption import report_use
 from clickodds.registry.folder import EXPORT_FILE, Registry, checked_name
 from clickodds.registry.gate import Gate, Refused, measure
@@ -45,7 +46,10 @@ def publish(
     candidate = model if isinstance(model, Model) else load(model)
     if variant not in (None, candidate.spec.main):
         candidate = candidate.variant(str(variant))
-    for warning in enforce(candidate.spec, catalogue):
+    # The gate cannot see a leak: its rows have that column too.
+    for warning in enforce(candidate.spec, catalogue) + standing_warnings(
+        candidate.spec, candidate.journal.notes
+    ):
         (watcher or Watcher()).noted(warning)
     trained = candidate.result()
     store = Registry(registry, create=True)

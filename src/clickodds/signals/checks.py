@@ -96,7 +96,8 @@ def enforce(spec: Spec, catalogue: str | os.PathLike[str] | None = None) -> list
         return []
     findings = check(Consumer.of(spec, "spec"), read_catalogue(path))
     if errors := [finding.message for finding in findings if finding.level == "error"]:
-        raise SignalError("\n  ".join([f"{path} does not allow this model:", *errors]))
+        refusal = "\n  ".join([f"{path} does not allow this model:", *errors])
+        raise SignalError(f"{refusal}\nTo train without a column, add --set features.COLUMN=none.")
     return [finding.message for finding in findings if finding.level == "warning"]
 
 
