@@ -12,6 +12,7 @@ from clickodds.features.inference import Profile, kind_of_cell
 from clickodds.features.records import Record
 from clickodds.features.texts import TAG
 from clickodds.features.times import CLOCKS, ISO, read_time
+from clickodds.logs.streams import is_pipe
 from clickodds.pipeline.leaks import LEAK_ROWS, screen_leaks
 from clickodds.pipeline.rates import choose_rates, with_fixed_rates
 from clickodds.pipeline.reading import Reader
@@ -33,7 +34,8 @@ _LEFT_OUT = {
 def resolve(spec: Spec, reader: Reader, note: Note) -> Spec:
     """`note` is told of each choice that the resolved spec does not explain by itself."""
     # A stream is not kept waiting for the leak check alone.
-    at_hand = all(visit.source.size is not None or visit.source.fingerprint for visit in reader.visits)
+    sources = [visit.source for visit in reader.visits]
+    at_hand = all(not is_pipe(each) and (each.size is not None or each.fingerprint) for each in sources)
     chooses = spec.infers or spec.automatic or _unformatted(spec) or unlisted(spec)
     if spec.resolved and not chooses:
         spec = settle_columns(spec)

@@ -4,8 +4,9 @@ import json
 import os
 import re
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, get_args, get_origin, get_type_hints
 
@@ -21,6 +22,7 @@ SpecSource: TypeAlias = Spec | Mapping[str, Any] | str | os.PathLike[str] | None
 _BY_COLUMN = ("features", "assume", "time_formats")  # their keys are column names, which may hold dots
 _NAME_LISTS = ("ignore", "slices", "cross_only", "drop")
 _REMOVE = "none"
+_hints: Callable[[Any], dict[str, Any]] = cache(get_type_hints)
 _BARE_WORD = re.compile(r"[^\s,\[\]]([^,\[\]]*[^\s,\[\]])?")
 
 
@@ -135,7 +137,7 @@ def _check_names(value: Any, expected: Any, place: str) -> None:
     if get_origin(expected) is dict:
         known = dict.fromkeys(value, get_args(expected)[1])
     elif isinstance(expected, type) and issubclass(expected, msgspec.Struct):
-        hints = get_type_hints(expected)
+        hints = _hints(expected)
         known = {name: hints[name] for name in expected.__struct_fields__}
     else:
         return
