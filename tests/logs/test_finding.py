@@ -43,6 +43,14 @@ def test_folders_and_globs(saved, tmp_path):
             names(missing)
 
 
+def test_partition_folders_become_columns(tmp_path, saved):
+    table = pa.table({"n": [1, 2, 3], "city": ["a/b", "Zürich", None]})
+    pq.write_to_dataset(table, tmp_path / "parts", partition_cols=["city"])
+    assert {row["n"]: row["city"] for row in read(tmp_path / "parts").rows} == {1: "a/b", 2: "Zürich", 3: ""}
+    assert read(saved("n\n1\n", "a=1/N=2/b=3/log.csv"), wanted="b".__ne__).rows == [{"n": "1", "a": "1"}]
+    assert read(saved("1,2\n", "a=1/bare.csv")).rows == [{"c1": "1", "c2": "2"}]
+
+
 def test_a_name_that_is_not_utf8_is_refused(saved):
     with pytest.raises(InputError, match=r"caf\\xe9.csv' is not UTF-8"):
         read(saved("a\n1\n", os.fsdecode(b"caf\xe9.csv")))

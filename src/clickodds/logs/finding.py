@@ -11,6 +11,7 @@ from clickodds.logs.blocks import Range
 from clickodds.logs.frames import frame_source
 from clickodds.logs.ipc import cut_arrow_file, cut_arrow_stream
 from clickodds.logs.locations import Location, is_pipe, locate, without_secrets
+from clickodds.logs.partitions import partitioned
 from clickodds.logs.sources import Cut, Naming, ReadOptions, Source, read_suffixes
 from clickodds.logs.streams import codec_of, decompressed, open_pipe
 from clickodds.logs.text import cut_text
@@ -42,7 +43,12 @@ def _named_sources(name: str, options: ReadOptions) -> list[Source]:
         if is_pipe(name):
             return [Source("<stdin>" if name == "-" else name, None, partial(_cut_pipe, name, options))]
         return [
-            Source(file.name, file.size, partial(_cut_file, file, options), file.fingerprint)
+            Source(
+                file.name,
+                file.size,
+                partitioned(file.name, partial(_cut_file, file, options)),
+                file.fingerprint,
+            )
             for file in locate(name)
         ]
 
