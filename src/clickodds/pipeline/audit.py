@@ -10,7 +10,7 @@ from clickodds.pipeline.reading import Piece
 from clickodds.spec import Spec
 
 _SETTLED_ROWS, _SETTLED_CLICKS = 100_000, 2_000  # before these, a share is judged only at the end
-_HELD_FEATURES = 4_000_000
+_HELD_FEATURES = 2_000_000
 _SORTED = 20  # labels that change this many times less often than by chance are sorted
 
 
