@@ -34,4 +34,5 @@ def suggest(name: str, known: Iterable[str]) -> str:
     if nearest := difflib.get_close_matches(name.casefold(), by_folded, n=1):
         return f" Did you mean {by_folded[nearest[0]]!r}?"
     names = [repr(candidate) for candidate in by_folded.values()]
-    return f" There are: {', '.join(names[:12])}{', ...' if len(names) > 12 else ''}." if names else ""
+    more = f" and {len(names) - 12:,} more" if len(names) > 12 else ""
+    return f" There are: {', '.join(names[:12])}{more}." if names else ""

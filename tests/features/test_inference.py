@@ -107,6 +107,13 @@ def test_roles_are_not_features_and_one_guess_can_be_corrected():
     assert spec.features == {"views": "number", "age": "value"}
 
 
+@pytest.mark.parametrize("spell", [pd.Series, lambda cells: cells.astype(str)], ids=["typed", "text"])
+def test_durations_and_a_lone_period_are_left_out(spell):
+    waits = spell(pd.to_timedelta(drawn(5000), "s"))
+    spec = inferred({"wait": waits, "month": 3, "day_of_week": "Mon", "hour": drawn(24), "site": "a"})
+    assert (list(spec.features), spec.ignore) == (["hour", "site"], ("wait", "month", "day_of_week"))
+
+
 def test_lists_are_learned_and_records_and_vectors_are_left_out():
     columns = {
         "one": [[n] for n in drawn(5)],

@@ -114,8 +114,9 @@ def test_a_log_sorted_by_label_is_refused_but_can_be_evaluated(order):
 
 def test_a_first_batch_of_one_class_is_fine():
     model = Model(label="y")
-    assert model.learn(labelled([1] * 600)).models["control"].auc is None
-    assert model.learn(labelled([0, 1] * 5)).rows == 610
+    first, second = model.learn(labelled([1] * 600)), model.learn(labelled([0, 1] * 5))
+    assert first.models["control"].auc is None and "the same label" in first.notes[-1]
+    assert second.rows == 610 and "the same label" not in second.notes[-1]
 
 
 @pytest.mark.parametrize(

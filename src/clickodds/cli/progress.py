@@ -13,6 +13,7 @@ from clickodds.compiled import Floats
 from clickodds.compiled.decorator import on_first_compile
 from clickodds.evaluation import Summary
 from clickodds.model import Result, Watcher
+from clickodds.model.result import ONE_CLASS
 from clickodds.pipeline.reading import Piece
 from clickodds.pipeline.trainer import Tally
 from clickodds.spec import Layout, Spec
@@ -128,6 +129,8 @@ def show_result(result: Result) -> None:
     if result.record.rejects:
         worst = max(result.record.rejects, key=lambda reject: reject.count)
         show(f"Most were rejected for {worst.cause} (first at {worst.first_place}).")
+    if ONE_CLASS in result.notes:
+        show(ONE_CLASS)
     if result.repeated:
         show(f"{result.repeated:,} rows were learned for a second time, and are not in these metrics.")
     if result.unused_columns:

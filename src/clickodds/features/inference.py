@@ -35,6 +35,7 @@ _COUNT_NAME = re.compile(
     r"(^|_)(n|num|count|cnt|total|sum|per|views|clicks|impressions|price|bid|budget|cost|spend|revenue"
     r"|amount|length|size|bytes|duration|seconds)($|_)"
 )
+_PERIOD_NAME = re.compile(r"(^|_)(year|month|week|weekday|day|dow|hour|hr|date|dt|ds)$")
 _TIME_NAME = re.compile(r"time|date|hour|day|stamp|epoch|when|created|updated|(^|_)(ts|dt|at|on)$")
 
 _PLAIN_NUMBER = r"^[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?$"
@@ -75,6 +76,22 @@ class Profile:
         if not self._never_returns():
             return "category"
         return "query id" if self._distinct < 0.9 * len(self._keys) and self.coverage == 1 else "row id"
+
+    def hazard(self) -> str | None:
+        """Why the column would do harm under any kind that could be guessed."""
+        forms = [part.array.type for part in self._parts]
+        if any(map(pa.types.is_nested, forms)):
+            return None
+        if any(map(pa.types.is_duration, forms)) or self._share(r"^-?\d+ days?,? \+?\d+:\d\d:\d\d") > 0.9:
+            return "it holds durations. Give them as numbers of seconds"
+        if (
+            self._named(_PERIOD_NAME)
+            and len(self._keys) >= 100
+            and self._distinct == 1
+            and not self._is_time()
+        ):
+            return "the first rows are all of one period, whose weight the next period's rows would lack"
+        return None
 
     @cached_property
     def time_formats(self) -> list[str]:

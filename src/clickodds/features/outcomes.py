@@ -43,6 +43,7 @@ def make_rows(spec: Spec, lines: Ints, numbers: dict[str, Floats], faults: Fault
             faults.add(
                 (clicks > 1) & (clicks == np.floor(clicks)) & (clicks < np.inf), COUNT_AS_LABEL, spec.label
             )
+            faults.add(np.isnan(clicks), "an empty label (where that means no click, fill in 0)", spec.label)
             faults.add(odd, _BAD_LABEL, spec.label)
     else:
         faults.add(

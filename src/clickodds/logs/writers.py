@@ -14,6 +14,7 @@ from clickodds.escaping import harmless
 from clickodds.files import replacing
 from clickodds.logs.sources import Source, read_suffixes
 
+_FOREIGN = (".xlsx", ".xls", ".ods", ".zip", ".xz", ".orc", ".avro", ".npy", ".pkl", ".html")  # never CSV
 _GROUP_ROWS = 2**16  # Parquet row groups of this size can be read back in parallel, in little memory
 
 
@@ -138,7 +139,8 @@ def open_writer(path: Path | None) -> Iterator[Writer]:
     format = format or "csv"
     if path and path.suffix == ".odds":
         raise InputError(f"{path} is the name of a model, which rows must not replace.")
-    if format in ("vw", "libsvm", "libffm") or (codec and format in ("parquet", "arrow")) or codec == "bz2":
+    foreign = format in ("vw", "libsvm", "libffm") or (path and path.suffix.lower() in _FOREIGN)
+    if foreign or (codec and format in ("parquet", "arrow")) or codec == "bz2":
         raise InputError(
             f"{path} cannot be written. Name it .parquet or .arrow; or .csv, .tsv or .jsonl, "
             "to which .gz or .zst may be added."

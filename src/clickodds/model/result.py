@@ -15,6 +15,10 @@ from clickodds.report import ColumnRecord, ModelRecord, RejectRecord, RunRecord,
 from clickodds.scoring import FrozenWeights
 from clickodds.spec import Spec, write_spec
 
+ONE_CLASS = (
+    "Every row has the same label, so these metrics say nothing. Check the label, and the join of clicks."
+)
+
 
 class Result:
     """The metrics and accounts of a model's rows. After learning they cover all that it has ever learned."""
@@ -43,6 +47,8 @@ class Result:
             )
             for model, (name, metrics) in enumerate(tally.evaluator.overall().items())
         }
+        if (first := next(iter(self.models.values()))).logloss is not None and first.auc is None:
+            self.notes.append(ONE_CLASS)
         self._evaluator = tally.evaluator.select(list(self.models))  # a copy: the model may learn on
         self._columns = [
             ColumnRecord(name, spec.features[name], share) for name, share in tally.coverage().items()
