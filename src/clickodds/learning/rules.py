@@ -6,7 +6,7 @@ import numpy as np
 
 from clickodds.compiled import Array, Bytes, Floats, aligned_zeros
 from clickodds.features.examples import MAX_FEATURES
-from clickodds.learning import ftrl, lanes, rivals, single_value, variants
+from clickodds.learning import compact, ftrl, lanes, rivals, single_value, variants
 from clickodds.learning.index import FIRST_ROW, INTERCEPT_ROW
 from clickodds.learning.rule import LANES, Lesson, Rule
 from clickodds.spec import Layout, Spec
@@ -27,18 +27,21 @@ class Ftrl(Rule):
         self.codec = variants.Codec(self.variants, narrow, counted, spec.seed)
         n = ("f4", (2,)) if counted else ("f4" if narrow else "f8", (self.variants,))  # counts, or √n
         self.dtype = np.dtype([("n", *n), ("z", "i2" if narrow else "f8", (self.variants,))])
+        self._width = (0,) * (2 if self.variants <= 2 else 4 if self.variants <= 4 else LANES)
 
     @cached_property
     def _scratch(self) -> Floats:
-        return aligned_zeros(_LONGEST * lanes.SCRATCH, np.float64)
+        return aligned_zeros(_LONGEST * compact.SCRATCH, np.float64)
 
     def learn(self, state: Bytes, lesson: Lesson, p: Floats) -> None:
         if self.codec.narrow or self.codec.counted:
-            lanes.learn_compact(state, lesson, self.codec, self.rates, self.uses, self._scratch, p)
+            compact.learn_compact(
+                state, lesson, self.codec, self._width, self.rates, self.uses, self._scratch, p
+            )
         elif self.variants == 1:
             ftrl.learn_plain(state, lesson, self.rates, self._scratch, p)
         else:
-            lanes.learn_floats(state, lesson, self.rates, self.uses, self._scratch, p)
+            lanes.learn_floats(state, lesson, self._width, self.rates, self.uses, self._scratch, p)
 
     def read(
         self, state: Bytes, rows: Array, variant: int, step: int, weights: Floats, rates: Floats

@@ -12,10 +12,11 @@ from clickodds.compiled.memory import address_of, poke, signed
 from clickodds.compiled.vectors import fill, load, store, total
 from clickodds.learning.ftrl import SCRATCH, WIDTH, rates_of, update_features, weigh_features
 from clickodds.learning.index import ABSENT
-from clickodds.learning.lanes import block_of, errors_of
+from clickodds.learning.lanes import block_at, errors_of, part_of
 from clickodds.learning.rule import LANES, Lesson, fetch_ahead
 
 _COLUMN_AT = WIDTH
+_ALL_LANES = (0,) * LANES
 
 
 @kernel
@@ -49,16 +50,16 @@ def learn_shared(
             store(address_of(by_feature) + 8 * i, products)
 
         for first in range(0, p.shape[1], LANES):
-            margins = fill(np.float64, LANES, lesson.base[example])
+            block, margins = block_at(first, _ALL_LANES, p), fill(np.float64, LANES, lesson.base[example])
             for i in range(count):
-                margins = margins + block_of(uses, columns[i], first) * by_feature[i]
-            store(address_of(by_variant) + 8 * first, errors_of(margins, lesson, example, first, p))
+                margins = margins + part_of(block, uses, columns[i]) * by_feature[i]
+            store(address_of(by_variant) + 8 * first, errors_of(block, margins, lesson, example, p))
 
         for i in range(count):
             mean = mean_square = fill(np.float64, LANES, 0)
             for first in range(0, p.shape[1], LANES):
                 errors = load(np.float64, LANES, address_of(by_variant) + 8 * first)
-                part = block_of(shares, columns[i], first) * errors
+                part = part_of(block_at(first, _ALL_LANES, p), shares, columns[i]) * errors
                 mean, mean_square = mean + part, mean_square + part * errors
             by_feature[i], squares[i] = total(mean), total(mean_square)
             row = signed(lesson.rows[start + signed(i)])
