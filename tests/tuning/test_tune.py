@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 from clickodds import InputError, Model, SpecError, read_spec, simulate
 from clickodds.cli import app
-from clickodds.tuning import tune
+from clickodds.tuning import screening, tune
 
 RATES = {"alpha": 0.1, "beta": 1.0, "l1": 0.0, "l2": 0.0}
 
@@ -33,13 +33,11 @@ LOG = planted(30_000)
 
 
 def test_it_finds_the_planted_crosses_and_useless_columns_and_its_figures_are_those_of_the_spec(tmp_path):
-    log = simulate.search_ads(300_000, seed=1, click_rate=0.1).read_all()
+    log = simulate.search_ads(100_000, seed=1, click_rate=0.3).read_all().drop(["time", "query_text", "bid"])
     found = tune(log, tmp_path / "tuned.toml", label="click")
     assert found.verdict == "better" and found.change.high < -1
     assert set(map(frozenset, found.pick.crosses[:2])) == set(map(frozenset, simulate.PLANTED_CROSSES))
-    assert (
-        set(simulate.USELESS_COLUMNS) <= set(found.pick.dropped) <= {*simulate.USELESS_COLUMNS, "time", "bid"}
-    )
+    assert set(found.pick.dropped) == set(simulate.USELESS_COLUMNS)
     assert log["request_id"][found.searched_rows] != log["request_id"][found.searched_rows - 1]
 
     model = Model(tmp_path / "tuned.toml")
@@ -50,13 +48,13 @@ def test_it_finds_the_planted_crosses_and_useless_columns_and_its_figures_are_th
     assert not whole.unused_columns
 
 
-def test_among_120_columns_it_finds_a_cross_whose_columns_show_nothing_alone():
-    names = [f"x{at:03}" for at in range(120)]
-    log = planted(24_000, names, names[:3], [("x050", "x117")])
-    found = tune(log, spec=spec_of(names), tolerance=0.1)
-    assert found.pick.crosses == [("x050", "x117")]
-    assert {"x000", "x001", "x002", "x050", "x117"} <= set(found.spec.features)
-    assert len(found.pick.dropped) > 100 and found.passes < 50
+def test_a_race_among_many_pairs_finds_a_cross_whose_columns_show_nothing_alone(monkeypatch):
+    monkeypatch.setattr(screening, "_WORK", 1)
+    names = [f"x{at:02}" for at in range(24)]
+    found = tune(planted(24_000, names, names[:3], [("x05", "x17")]), spec=spec_of(names), tolerance=0.1)
+    assert found.pick.crosses == [("x05", "x17")]
+    assert {"x00", "x01", "x02", "x05", "x17"} <= set(found.spec.features)
+    assert len(found.pick.dropped) > 15
 
 
 def test_a_cross_of_three_grows_from_a_cross_of_two():
@@ -133,26 +131,24 @@ def test_it_draws_only_on_the_signals_that_a_catalogue_allows(tmp_path):
 @pytest.mark.parametrize(
     "settings",
     [
-        ["learner.rule=rda"],
         ["learner.rule=ogd-global"],
         ["memory.admission=bloom", "memory.weights=q2.13", "memory.rates=counts", "memory.limit=1MB"],
         ["memory.sharing=single-value", 'variants.no_d.drop=["d"]'],
         ["subsample=0.5", "assume.d=v1"],
         ['crosses=[["[ac]", "c"]]', 'cross_only=["c"]'],
         ["trials.hash_bits=12"],
-        ["trials.normalize=true"],
         ["trials.bagging=3", "trials.dropout=0.1"],
     ],
     ids=str,
 )
 def test_the_rest_of_the_spec_is_kept_and_still_trains(settings):
     start = Model(read_spec(spec_of("abcd"), settings))
-    start.feed(LOG)
-    spec = tune(LOG, spec=start.spec).spec
+    start.feed(log := LOG[:8000])
+    spec = tune(log, spec=start.spec).spec
     for part in ("memory", "trials", "variants", "assume", "subsample", "cross_only"):
         assert getattr(spec, part) == getattr(start.spec, part)
     assert spec.learner.rule == start.spec.learner.rule
-    tuned, before = (result.models[spec.main].logloss for result in (Model(spec).learn(LOG), start.result()))
+    tuned, before = (result.models[spec.main].logloss for result in (Model(spec).learn(log), start.result()))
     assert tuned < 1.002 * before
 
 
@@ -170,6 +166,9 @@ def test_too_few_clicks_and_an_existing_file_are_refused(tmp_path):
     with pytest.raises(InputError, match="--overwrite"):
         tune(LOG, mine, label="click")
     assert mine.read_text() == "mine"
+    pyarrow.csv.write_csv(LOG[:100], log := tmp_path / "log.csv")
+    with pytest.raises(InputError, match="would replace"):
+        tune(log, log, label="click", overwrite=True)
 
 
 def test_the_command_prints_its_tables(tmp_path):

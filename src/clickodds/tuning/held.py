@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from dataclasses import replace as with_fields
-from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
@@ -13,6 +12,7 @@ from clickodds.features.encoder import Encoded, Encoder
 from clickodds.features.examples import Examples, Features
 from clickodds.features.outcomes import Faults
 from clickodds.features.trials import transform
+from clickodds.logs import Source
 from clickodds.model import Reading, Watcher
 from clickodds.pipeline.audit import Audit
 from clickodds.pipeline.queries import sampled
@@ -65,10 +65,12 @@ class Held:
             first, end = first - len(rows), end - len(rows)
 
 
-def hold(data: Any, spec: Spec, rows: int | None, how: Reading, watcher: Watcher) -> tuple[Spec, Spec, Held]:
+def hold(
+    sources: list[Source], spec: Spec, rows: int | None, how: Reading, watcher: Watcher
+) -> tuple[Spec, Spec, Held]:
     """The resolved spec, the same with any other signals of the log that its catalogue allows, and the rows."""
     with Workers(how.threads) as workers:
-        reader = how.reader([Visit(source) for source in how.sources(data, spec)], workers)
+        reader = how.reader([Visit(source) for source in sources], workers)
         spec = _with_signals(spec, reader, watcher) if spec.catalogue and spec.infers else spec
         start = pool = resolve(spec, reader, watcher.noted)
         for warning in enforce(start):

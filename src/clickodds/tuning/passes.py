@@ -15,6 +15,8 @@ from clickodds.learning import Learner
 from clickodds.spec import Spec
 from clickodds.tuning.held import Held
 
+_MOST_PASSES = 4  # at once on one machine, since each has its own state
+
 
 class Job(NamedTuple):
     """Learn the held rows up to `end`, and measure those from `judged_from`."""
@@ -68,6 +70,14 @@ def learn(held: Held, job: Job) -> list[Score]:
     ]
 
 
-def on_threads(threads: int, held: Held, jobs: Sequence[Job]) -> list[list[Score]]:
+def runner_on(ray: str | None, threads: int) -> Runner:
+    if ray is None:
+        return partial(_on_threads, min(threads, _MOST_PASSES))
+    from clickodds.cluster import connect
+
+    return connect(ray).runner(learn)
+
+
+def _on_threads(threads: int, held: Held, jobs: Sequence[Job]) -> list[list[Score]]:
     with ThreadPoolExecutor(threads) as pool:
         return list(pool.map(partial(learn, held), jobs))

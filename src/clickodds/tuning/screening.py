@@ -9,6 +9,7 @@ Where the pairs are many, all get a few rows and only the best get more.
 from collections.abc import Set
 from concurrent.futures import ThreadPoolExecutor
 from itertools import compress
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +29,7 @@ _MEAN_SIZE, _LARGEST_SIZE = 256, 2_500  # features that one cross may add to a r
 _WORK = 300_000_000  # cells visited in a round
 _FEWEST_ROWS = 8_000
 _FINALISTS = 64
-_LEAST_Z = 2.5
+_LUCK = 0.05  # the chance that any pair with nothing to gain passes, since its trial will reuse these rows
 _OWED = 1.25  # a pair must gain this many times what either column gains alone
 _PRIOR = 5.0
 _MOST_CELLS = 20_000_000  # rows × columns
@@ -74,7 +75,8 @@ def _race(table: _ByColumn, pairs: Ints, threads: int) -> Ints:
         gains = _gains(table, pairs[left], count, threads) - _OWED * owed
         order = np.argsort(-gains, kind="stable")
         if count >= rows:
-            left = left[order[gains[order] > _LEAST_Z**2 / 2]]
+            least = NormalDist().inv_cdf(_LUCK / max(len(pairs), 10)) ** 2 / 2
+            left = left[order[gains[order] > least]]
             break
         left = left[order[: max(len(left) // 6, _FINALISTS)]]
     return left

@@ -9,15 +9,16 @@ from typing import Any
 from clickodds.errors import InputError, SpecError
 from clickodds.evaluation import Change
 from clickodds.files import replacing
+from clickodds.logs.writers import refuse_replacing
 from clickodds.model import Reading, Watcher
 from clickodds.pipeline.threads import Workers
-from clickodds.signals import allowed_columns
+from clickodds.signals import allowed_columns, enforce
 from clickodds.spec import Layout, Spec, SpecSource, Variant, literal_glob, read_spec, write_spec
 from clickodds.tuning import stages
 from clickodds.tuning.findings import Cross, Size, Tuning, Verdict, Worth
 from clickodds.tuning.held import hold, mixes_columns
 from clickodds.tuning.judge import Judge
-from clickodds.tuning.passes import on_threads
+from clickodds.tuning.passes import runner_on
 from clickodds.tuning.picks import contender, fixed_columns, spec_with
 from clickodds.tuning.screening import MOST_COLUMNS
 
@@ -25,7 +26,6 @@ TOLERANCE = 0.03  # percent of log loss
 _SEARCHED, _WARM_UP = 0.75, 0.3  # shares of the held rows
 _SMALLER = 0.8  # of the weights
 _DOUBT = 0.2  # percent beyond the tolerance that the interval of a smaller model may reach
-_MOST_PASSES = 4  # at once, since each has its own state
 
 
 def tune(
@@ -57,12 +57,16 @@ def tune(
         )
     how, watcher = Reading(**reading), watcher or Watcher()
     threads = Workers(how.threads).threads
-    start, pool, held = hold(data, read_spec(spec, settings, label=label), rows, how, watcher)
+    enforce(given := read_spec(spec, settings, label=label))
+    sources = how.sources(data, given)
+    if out:
+        refuse_replacing(out, sources)
+    start, pool, held = hold(sources, given, rows, how, watcher)
     if held.rejected:
         watcher.noted(f"{held.rejected:,} rows were rejected. `train` lists them, with the causes.")
 
     split = held.query_start(max(int(_SEARCHED * len(held)), 1))
-    runner = partial(on_threads, min(threads, _MOST_PASSES))
+    runner = runner_on(how.ray, threads)
     judge = Judge(pool, held, runner, int(_WARM_UP * len(held)), split)
     confirmer = Judge(pool, held, runner, split, len(held))
     first = Variant(drop=tuple(literal_glob(name) for name in pool.features if name not in start.features))

@@ -3,6 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option, Typer
 
+from clickodds.cli.cluster_options import Ray
 from clickodds.cli.options import (
     Data,
     Delimiter,
@@ -53,6 +54,7 @@ def tune(
     encoding: Encoding = None,
     header: Header = None,
     threads: Threads = None,
+    ray: Ray = None,
     json: Json = False,
 ) -> None:
     """Search for better rates, penalties, columns and crosses, and write the spec."""
@@ -70,6 +72,7 @@ def tune(
             tolerance=tolerance,
             overwrite=overwrite,
             watcher=watcher,
+            ray=ray,
             **reading(format, delimiter, encoding, header, threads),
         )
     if json:
