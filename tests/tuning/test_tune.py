@@ -107,7 +107,8 @@ def test_no_way_of_reading_changes_the_result():
 
 def test_it_draws_only_on_the_signals_that_a_catalogue_allows(tmp_path):
     def catalogue(**statuses):
-        entry = '[signals.{0}]\nowner = "ads"\n[signals.{0}.versions.1]\nkind = "category"\ncolumns = ["{0}"]\nstatus = "{1}"\n'
+        entry = '[signals.{0}]\nowner = "ads"\n[signals.{0}.versions.1]\n'
+        entry += 'kind = "category"\ncolumns = ["{0}"]\nstatus = "{1}"\n'
         (path := tmp_path / "signals.toml").write_text(
             "".join(entry.format(*each) for each in statuses.items())
         )
