@@ -83,17 +83,15 @@ class Table:
                 self._rebuild(importance)
 
     def _rebuild(self, importance: Callable[[Array], Array]) -> None:
-        keys, capacity = self.index.keys(), min(self._grown(self.index.capacity), self._most)
+        capacity, size = min(self._grown(self.index.capacity), self._most), self.index.size
+        if capacity > len(self.state):
+            state = self._allocate(min(2 * capacity, self._most), self.state.shape[1])
+            state[:size] = self.rows
+            self.state = state
+        keys = self.index.keys()
         if capacity <= self.index.capacity:
             keys = self._evict(keys, importance)
         del self.index  # free the old one first
-        if capacity > len(self.state):
-            old, self.state = (
-                self.state,
-                self._allocate(min(2 * capacity, self._most), self.state.shape[1]),
-            )
-            self.state[: len(keys)] = old[: len(keys)]
-            del old
         self.index = KeyIndex(max(capacity, len(keys)), keys)
 
     def _evict(self, keys: Keys, importance: Callable[[Array], Array]) -> Keys:

@@ -47,7 +47,7 @@ class Workers:
         if self.threads == 1:
             yield from map(function, items)
             return
-        waiting: queue.Queue[Future[Outcome] | BaseException | None] = queue.Queue(self.threads + 1)
+        waiting: queue.Queue[Future[Outcome] | BaseException | None] = queue.Queue(self.threads)
         threading.Thread(target=self._feed, args=(function, items, waiting), daemon=True).start()
         while (entry := waiting.get()) is not None:
             if isinstance(entry, BaseException):
