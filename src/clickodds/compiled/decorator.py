@@ -15,7 +15,7 @@ from numba.core.caching import FunctionCache
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parents[1]
-_IMPORT = re.compile(rb"^from clickodds\.([\w.]+) import", re.MULTILINE)
+_IMPORT = re.compile(rb"\nfrom clickodds\.([\w.]+) import (.*)")
 
 # Without Numba's runtime, arrays carry no reference counts, so handing them to a helper is free.
 # The price is that compiled code cannot allocate: callers pass in every output and scratch array.
@@ -54,12 +54,31 @@ class _SourceCache(FunctionCache):  # type: ignore[misc]
 
 @cache
 def _digest(path: Path) -> str:
-    source = path.read_bytes()
-    digest = hashlib.sha256(source)
-    for module in _IMPORT.findall(source):
-        stem = _PACKAGE.joinpath(*module.decode().split("."))
-        digest.update(_digest(stem / "__init__.py" if stem.is_dir() else stem.with_suffix(".py")).encode())
-    return digest.hexdigest()
+    """Of a file and all that it imports from this package, however indirectly."""
+    digests: dict[str, bytes] = {}
+    waiting = [str(path)]
+    while waiting:
+        if (file := waiting.pop()) not in digests:
+            digests[file], imports = _survey(file)
+            waiting += imports
+    return hashlib.sha256(b"".join(digests.values())).hexdigest()
+
+
+@cache
+def _survey(file: str) -> tuple[bytes, list[str]]:
+    source, imports = Path(file).read_bytes(), []
+    for module, names in _IMPORT.findall(source):
+        imports += _files_of(module.decode(), names.decode())
+    return hashlib.sha256(source).digest(), imports
+
+
+@cache
+def _files_of(module: str, names: str) -> list[str]:
+    stem = _PACKAGE.joinpath(*module.split("."))
+    if not stem.is_dir():
+        return [f"{stem}.py"]
+    files = (stem / f"{name}.py" for name in ["__init__", *names.split(", ")])
+    return [str(file) for file in files if file.exists()]
 
 
 def on_first_compile(announce: Callable[[], None]) -> None:
