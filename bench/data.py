@@ -24,15 +24,16 @@ def home() -> Path:
 
 
 def cached(name: str, make: Callable[[Path], object]) -> Path:
-    """A file that `make` writes whole or not at all. It is read once here, to be in the page cache."""
+    """A file or folder that `make` writes whole or not at all. It is read once here, to be in the page cache."""
     path = home() / f"data-{_simulator_digest()}" / name
     if not path.exists():
         print(f"making {path}", file=sys.stderr)
         path.parent.mkdir(exist_ok=True)
         make(path)
-    with path.open("rb") as file:
-        while file.read(1 << 24):
-            pass
+    for part in path.iterdir() if path.is_dir() else [path]:
+        with part.open("rb") as file:
+            while file.read(1 << 24):
+                pass
     return path
 
 
