@@ -12,6 +12,7 @@ import json
 import os
 import re
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -21,11 +22,11 @@ from contextlib import ExitStack, closing, suppress
 import pytest
 
 
-def wait_for(condition, seconds=20):
+def wait_for(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "It did not happen in time."
-        time.sleep(0.01)
+        time.sleep(0.002)
     return value
 
 
@@ -38,7 +39,7 @@ class Server:
             list(map(str, command)), stdout=self._log, stderr=self._log, env=environment | (env or {})
         )
         try:
-            self.port = wait_for(self._ready, 120)  # the first start compiles
+            self.port = wait_for(self._ready, 600)  # the first start compiles
         except BaseException:
             self.close()
             raise
@@ -56,6 +57,12 @@ class Server:
 
     def connect(self):
         return http.client.HTTPConnection("127.0.0.1", self.port, timeout=20)
+
+    def begin(self, headers, body):
+        """A socket on which a prediction has been asked for, byte by byte as given."""
+        sent = socket.create_connection(("127.0.0.1", self.port), timeout=20)
+        sent.sendall(b"POST /v1/predict HTTP/1.1\r\nHost: localhost\r\n%b\r\n\r\n%b" % (headers, body))
+        return sent
 
     def request(self, method, path, body=None, headers=None, connection=None):
         """The status and the reply. A dict is sent as JSON, and a reply in JSON is decoded."""

@@ -17,6 +17,7 @@ from clickodds.features.records import Record, RecordEncoder
 from clickodds.learning import Learner
 from clickodds.learning.one_row import RowLearner
 from clickodds.model import passes
+from clickodds.model.coverage import NeverMissing
 from clickodds.model.passes import Reading, Watcher
 from clickodds.model.predicting import Predicting
 from clickodds.model.result import Result
@@ -26,7 +27,17 @@ from clickodds.pipeline.threads import Workers
 from clickodds.pipeline.trainer import Trainer
 from clickodds.scoring import FrozenWeights
 from clickodds.spec import Spec, SpecSource, changed_spec, parse_spec, read_spec, variant_alone, write_spec
-from clickodds.store import Contents, Export, nest, part_of, read_file, room_within, write_file
+from clickodds.store import (
+    Contents,
+    Export,
+    blaming,
+    nest,
+    part_of,
+    read_file,
+    room_within,
+    sound,
+    write_file,
+)
 
 
 class Model(Predicting):
@@ -247,7 +258,7 @@ class Model(Predicting):
         return self._export.weights if self._export else self._trained().learner
 
     def _required(self) -> Container[str]:
-        return set(self._export.facts.required) if self._export else _NeverMissing(self._trained())
+        return set(self._export.facts.required) if self._export else NeverMissing(self._trained().tally)
 
     def _trained(self) -> Trainer:
         if self._trainer is None:
@@ -269,7 +280,9 @@ class Model(Predicting):
 
 def load(path: str | os.PathLike[str]) -> Model:
     """Open a model file, an export, or the model in a run's folder."""
-    return Model.restore(read_file(path))
+    contents = read_file(path)
+    with blaming(path):
+        return Model.restore(sound(contents))
 
 
 def _with_calibration(
@@ -278,15 +291,3 @@ def _with_calibration(
     texts = {"calibration": msgspec.json.encode(report).decode()} if report else {}
     arrays = nest("calibrator", calibrator.state() if calibrator else {})
     return Contents(contents.texts | texts, contents.arrays | arrays)
-
-
-class _NeverMissing:
-    """The columns that every row so far has had."""
-
-    def __init__(self, trainer: Trainer) -> None:
-        self._tally = trainer.tally
-        self._numbers: dict[object, int] = {name: at for at, name in enumerate(trainer.tally.columns, 1)}
-
-    def __contains__(self, column: object) -> bool:
-        present = self._tally.present
-        return column in self._numbers and bool(present[self._numbers[column]] == present[0] > 0)

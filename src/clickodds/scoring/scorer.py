@@ -18,14 +18,15 @@ from clickodds.learning.rule import sigmoid
 from clickodds.scoring.frozen import FrozenWeights
 from clickodds.spec import Layout, Spec
 
+Weights: TypeAlias = Learner | FrozenWeights
+Curves: TypeAlias = tuple[Keys, Ints, Floats]  # a calibrator's arrays
+
 NO_UNCERTAINTY = "This export has no uncertainty scores. Make it again with --uncertainty."
 
 _NOTHING, _NO_KEYS = np.empty(0), np.empty(0, np.uint64)
-_NO_CURVES = (_NO_KEYS, np.empty(0, np.int64), np.empty((0, 2)))
+_NO_CURVES: Curves = (_NO_KEYS, np.empty(0, np.int64), np.empty((0, 2)))
 
 
-Weights: TypeAlias = Learner | FrozenWeights
-Curves: TypeAlias = tuple[Keys, Ints, Floats]  # a calibrator's arrays
 
 
 class Scores(NamedTuple):
@@ -46,7 +47,9 @@ class Scorer:
         self.by = calibrator.by if calibrator else None
         self.has_rates = not isinstance(weights, FrozenWeights) or weights.has_rates
         self._read = weights.read
-        self._curves = (calibrator.keys, calibrator.starts, calibrator.pairs) if calibrator else _NO_CURVES
+        self._curves = _NO_CURVES
+        if calibrator:
+            self._curves = calibrator.keys.copy(), calibrator.starts.copy(), calibrator.pairs.copy()
         layout = Layout(spec)
         self.names, uses = layout.names, layout.uses
         self.uses = np.array(uses[self.number if self.number < len(uses) else 0], float)  # by column

@@ -55,10 +55,11 @@ class Stager:
         self._take_up()
 
     def poll(self) -> None:
+        seen = self._seen
         try:
             self._take_up()
         except Exception as error:  # whatever is wrong with this model, the next may be sound
-            if (refusal := str(error) or repr(error)) != self.status.refusal:
+            if (refusal := str(error) or repr(error)) != self.status.refusal or self._seen != seen:
                 log.warning("%s Still serving %s.", refusal, self.status.version)
                 self._announce(refused=self.status.refused + 1, refusal=refusal)
 

@@ -96,7 +96,7 @@ def read_file(path: str | os.PathLike[str]) -> Contents:
         texts = {name: array.tobytes().decode() for name, array in part_of("text", arrays).items()}
     except ModelFileError:
         raise
-    except (OSError, ValueError, TypeError, KeyError, AttributeError, pa.ArrowException) as error:
+    except (OSError, ValueError, TypeError, LookupError, AttributeError, pa.ArrowException) as error:
         raise ModelFileError(f"{path} cannot be read as a model: {error}") from None
     return Contents(
         texts, {name: array for name, array in arrays.items() if not name.startswith("text.")}, checksum
