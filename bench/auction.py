@@ -3,7 +3,7 @@
 import copy
 from collections import Counter
 from collections.abc import Iterator
-from itertools import combinations, groupby
+from itertools import combinations, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,17 +16,16 @@ from clickodds import Model, simulate
 EXPLORATION = 10
 
 _CONTEXT = {"query_text": "words", "country": "category", "topic": "category", "device": "category"}
-_AD = {"advertiser": "category", "ad": "category", "match_type": "category"}
+_AD = {"advertiser": "category", "ad": "category", "match_type": "category", "bid": "number"}
 _SPEC = {
     "label": "click",
     "features": _CONTEXT | _AD | {"position": "category"},
     "assume": {"position": 1},
     "crosses": simulate.PLANTED_CROSSES,
-    "ignore": ["request_id", "time", "browser", "server", "bid"],
+    "ignore": ["request_id", "time", "browser", "server"],
     "learner": {"alpha": 0.15, "beta": 1, "l1": 0, "l2": 0},
     "slices": [],
 }
-_WATCHED = 50  # the commonest of the new ads
 
 
 class Request(NamedTuple):
@@ -38,79 +37,84 @@ class Request(NamedTuple):
 
 @case
 def position(bench: Bench) -> Iterator[Figure]:
-    assumed, dropped = pairs_in_order(bench.rows(2_000_000), 50_000)
-    yield Figure(
-        "Pairs of ads in the wrong order, with position assumed over dropped",
-        (1 - assumed) / (1 - dropped),
-        "×",
-        floor=1,
-        at_most=True,
-        detail=f"{1 - assumed:.1%} against {1 - dropped:.1%}",
-    )
+    shares = wrong_pairs(bench.rows(4_000_000), 50_000)
+    for by, assumed, dropped in zip(("click rate", "bid × click rate"), *shares, strict=True):
+        name = f"Pairs of ads in the wrong order by {by}, with position assumed over dropped"
+        detail = f"{assumed:.1%} against {dropped:.1%}"
+        yield Figure(name, assumed / dropped, "×", target=1, at_most=True, detail=detail)
 
 
 @case
 def exploration(bench: Bench) -> Iterator[Figure]:
-    (greedy, earned), (exploring, explorer_earned) = errors_of_new_ads(bench.rows(500_000), 200_000)
+    (greedy, earned), (exploring, explorer_earned) = errors_of_new_ads(200_000, bench.rows(400_000))
     detail = f"{exploring:.3f} against {greedy:.3f} in log-odds"
     name = f"Error in new ads' rates, with exploration {EXPLORATION} over none"
-    yield Figure(name, exploring / greedy, "×", floor=1, at_most=True, detail=detail)
+    yield Figure(name, exploring / greedy, "×", target=1, at_most=True, detail=detail)
     yield Figure("Its change in the value earned meanwhile", 100 * (explorer_earned / earned - 1), "%")
 
 
-def pairs_in_order(learned: int, judged: int) -> list[float]:
-    """The share of pairs of one request's ads that `rank` orders rightly: with position assumed, and dropped."""
-    requests, shares = _requests(judged, seed=1), []
+def wrong_pairs(learned: int, judged: int) -> list[tuple[float, float]]:
+    """The share of pairs of a request's ads that `rank` puts in the wrong order, by click rate and by value.
+
+    The first model assumes the position, and the second drops it.
+    """
+    log, requests, shares = _log(learned), _requests(_log(judged, seed=1)), []
     for keys in ({}, {"assume": {}, "ignore": [*_SPEC["ignore"], "position"]}):
-        model = Model(_SPEC | keys)
-        model.feed(_log(learned))
-        right = [
-            better > worse
-            for context, ads, _, true_p in requests
-            for better, worse in combinations(true_p[model.rank(context, ads).order], 2)
-        ]
-        shares.append(float(np.mean(right)))
+        model, by_rate, by_value = Model(_SPEC | keys), [], []
+        model.feed(log.drop_columns("true_p"))
+        for context, ads, bids, true_p in requests:
+            by_rate += combinations(true_p[model.rank(context, ads).order], 2)
+            by_value += combinations((true_p * bids)[model.rank(context, ads, bids).order], 2)
+        shares.append(
+            tuple(np.mean([above < below for above, below in pairs]) for pairs in (by_rate, by_value))
+        )
     return shares
 
 
-def errors_of_new_ads(learned: int, served: int) -> list[tuple[float, float]]:
-    """A third of the ads are kept from the model, which then fills one slot and learns only from what it shows.
+def errors_of_new_ads(
+    learned: int, served: int, catalogue: int = 90, seed: int = 1
+) -> list[tuple[float, float]]:
+    """Of the commonest ads, a third are new to the model. It fills one slot, and learns only from what it shows.
 
-    Gives the final error in the new ads' log-odds and the value earned: with no exploration, and with some.
+    Gives the final RMS error in the new ads' log-odds and the value earned: with no exploration, and with some.
     """
-    log, start = _log(learned), Model(_SPEC)
-    start.feed(log.filter(log["ad"].to_numpy() % 3 > 0))
-    requests, outcomes = _requests(served, seed=1), []
-    new = Counter(ad["ad"] for request in requests for ad in request.ads if ad["ad"] % 3 == 0)
-    watched, coins = dict(new.most_common(_WATCHED)), np.random.default_rng(0).random(len(requests))
+    log, later, start = _log(learned), _log(served, seed), Model(_SPEC)
+    common = [ad for ad, _ in Counter(log["ad"].to_pylist()).most_common(catalogue)]
+    new = common[::3]
+    start.feed(log.filter(~np.isin(log["ad"], new)).drop_columns("true_p"))
+    requests, outcomes = _requests(later.filter(np.isin(later["ad"], common))), []
+    coins = np.random.default_rng(seed).random(len(requests))
     for amount in (0, EXPLORATION):
-        model, earned, errors = copy.deepcopy(start), 0.0, {ad: [] for ad in watched}
+        model, earned, errors = copy.deepcopy(start), 0.0, {ad: [] for ad in new}
         for (context, ads, bids, true_p), coin in zip(requests, coins, strict=True):
             (winner,) = model.rank(context, ads, bids, slots=1, exploration=amount).order
             model.learn_one(context | ads[winner], bool(coin < true_p[winner]))
             earned += bids[winner] * true_p[winner]
         for context, ads, _, true_p in requests:
             for ad, p in zip(ads, true_p, strict=True):
-                if ad["ad"] in watched:
+                if ad["ad"] in errors:
                     errors[ad["ad"]].append(_log_odds(model.predict_one(context | ad)) - _log_odds(p))
-        outcomes.append((float(np.mean([abs(np.mean(own)) for own in errors.values()])), earned))
+        outcomes.append((np.mean([np.mean(own) ** 2 for own in errors.values() if own]) ** 0.5, earned))
     return outcomes
 
 
-def _log(rows: int, seed: int = 0, truth: bool = False) -> pa.Table:
-    return simulate.search_ads(rows, seed, click_rate=0.1, drift=0, truth=truth).read_all()
+def _log(rows: int, seed: int = 0) -> pa.Table:
+    return simulate.search_ads(rows, seed, click_rate=0.1, drift=0, truth=True).read_all()
 
 
-def _requests(rows: int, seed: int) -> list[Request]:
-    """Those of a log that showed several ads, which now compete again."""
-    requests = []
-    log = _log(rows, seed, truth=True).drop_columns("time").to_pylist()
-    for _, group in groupby(log, lambda row: row["request_id"]):
-        if len(shown := list(group)) > 1:
-            margins = _log_odds(np.array([row["true_p"] for row in shown])) - simulate.POSITION_EFFECTS[: len(shown)]
-            context, ads = {name: shown[0][name] for name in _CONTEXT}, [{name: row[name] for name in _AD} for row in shown]
-            requests.append(Request(context, ads, [row["bid"] for row in shown], 1 / (1 + np.exp(-margins))))
-    return requests
+def _requests(log: pa.Table) -> list[Request]:
+    """Those that showed several ads, which now compete again."""
+    margins = _log_odds(log["true_p"].to_numpy()) - np.take(
+        simulate.POSITION_EFFECTS, log["position"].to_numpy() - 1
+    )
+    contexts, ads = (log.select(list(names)).to_pylist() for names in (_CONTEXT, _AD))
+    true_p, bids = 1 / (1 + np.exp(-margins)), log["bid"].to_pylist()
+    cuts = [0, *(1 + np.flatnonzero(np.diff(log["request_id"]))), len(log)]
+    return [
+        Request(contexts[first], ads[first:end], bids[first:end], true_p[first:end])
+        for first, end in pairwise(cuts)
+        if end - first > 1
+    ]
 
 
 def _log_odds(p: Any) -> Any:

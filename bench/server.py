@@ -55,8 +55,8 @@ def http_load(bench: Bench) -> Iterator[Figure]:
     for name, requests in bodies.items():
         (folder / name).write_bytes(msgspec.json.Encoder().encode_lines(requests))
 
-    with _running(*CLICKODDS, "serve", serving.exported(bench), "--port") as ours:
-        with _running(*calling(serve_nothing)) as empty:  # in turns, so that both meet the same noise
+    with running(*CLICKODDS, "serve", serving.exported(bench), "--port") as ours:
+        with running(*calling(serve_nothing)) as empty:  # in turns, so that both meet the same noise
             turns = [
                 [_wrk(folder, port, "predict").rate for port in (ours, empty)] for _ in range(bench.repeats)
             ]
@@ -93,7 +93,7 @@ def _empty_app() -> Any:
 
 
 @contextmanager
-def _running(*command: object) -> Iterator[int]:
+def running(*command: object) -> Iterator[int]:
     """A server that takes its port as its last argument."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]

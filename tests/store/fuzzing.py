@@ -28,7 +28,7 @@ SPEC |= {
     "learner": {"alpha": 0.5, "beta": 1, "l1": 0, "l2": 0},
     "calibration": {"method": "isotonic", "by": "c"},
 }
-LOG = [{"y": n % 3 == 0, "c": n % 7, "n": n, "v": 1, "w": f"a b{n % 5}", "l": "x|y"} for n in range(400)]
+LOG = [{"y": n % 3 == 0, "c": n % 7, "n": n, "v": 1, "w": f"a b{n % 5}", "l": "x|y"} for n in range(2000)]
 PIECES = [
     *"a |,;[]\"'.-0189eE\0\t\né😀\ud800",
     ".0",

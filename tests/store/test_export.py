@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 import clickodds
-from clickodds import ClickoddsError, InputError, Model, SpecError
+from clickodds import ClickoddsError, Model, SpecError
 from clickodds.cli import app
 from clickodds.features.hashing import column_seed
 from clickodds.scoring import FrozenWeights
@@ -157,8 +157,9 @@ def test_the_command_says_what_shrinking_cost(tmp_path, monkeypatch, capfd):
     made = json.loads(capfd.readouterr().out)
     assert made["nonzero"] < made["source_nonzero"]
     assert made["models"]["export"]["logloss"] > made["models"]["control"]["logloss"]
-    with pytest.raises(InputError, match="the model itself"):
-        app(["export", "model.odds", "--out", "model.odds"], standalone_mode=False)
+    for out, message in (("model.odds", "the model itself"), ("later.csv", "would replace")):
+        with pytest.raises(ClickoddsError, match=message):
+            app(["export", "model.odds", "--out", out], standalone_mode=False)
 
 
 def test_pickles_and_copies_work_in_every_state(tmp_path):

@@ -167,6 +167,6 @@ class RecordEncoder:
             for (name, kind, _), cell in zip(self._slots, row, strict=True):
                 try:
                     spelled[number].append(spell_cell(cell, kind))
-                except ValueError as error:
-                    raise RowError(number, name, f"{error}.") from None
+                except (ValueError, TypeError, OverflowError) as error:
+                    raise RowError(number, name, f"{str(error).rstrip('.')}.") from None
         return list(spelled)

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Container, Iterable, Sequence
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -206,7 +205,7 @@ class Model(Predicting):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write everything that is needed to score and to learn on. Saving changes nothing."""
-        write_file(Path(path), self.contents())
+        write_file(path, self.contents())
 
     def export(
         self,
@@ -230,7 +229,7 @@ class Model(Predicting):
             export = Export.of(trainer.learner, variant or self.spec.main, required, bits, uncertainty, room)
             return _with_calibration(export.contents(), calibrator, self._calibration if calibrator else None)
 
-        write_file(Path(path), contents(None if max_size is None else room_within(max_size, contents(0))))
+        write_file(path, contents(None if max_size is None else room_within(max_size, contents(0))))
         return load(path)
 
     def contents(self) -> Contents:

@@ -27,8 +27,6 @@ _NOTHING, _NO_KEYS = np.empty(0), np.empty(0, np.uint64)
 _NO_CURVES: Curves = (_NO_KEYS, np.empty(0, np.int64), np.empty((0, 2)))
 
 
-
-
 class Scores(NamedTuple):
     p: Floats
     uncertainty: Floats  # Σ η·x², or empty where it was not asked for

@@ -13,6 +13,7 @@ import pyarrow as pa
 from clickodds.compiled import Array
 from clickodds.errors import ModelFileError
 from clickodds.files import replacing
+from clickodds.logs.sources import read_suffixes
 
 MODEL_FILE = "model.odds"  # in a run's folder
 FORMAT_VERSION = 1
@@ -41,8 +42,10 @@ def part_of(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
     }
 
 
-def write_file(path: Path, contents: Contents) -> None:
+def write_file(path: str | os.PathLike[str], contents: Contents) -> None:
     """Either the whole new file takes the place of the old one, or the old one stays."""
+    if (path := Path(path).expanduser()).is_file() and read_suffixes(path.name)[0]:
+        raise ModelFileError(f"The model would replace {path}. Give it a name that ends in .odds.")
     try:
         with replacing(path) as draft, draft.open("w+b") as file:
             _write(sink := _Summing(file), contents)
@@ -74,7 +77,8 @@ def _write(sink: object, contents: Contents) -> None:
 
 def read_file(path: str | os.PathLike[str]) -> Contents:
     """`path` is a model file or a run's folder."""
-    path = Path(path) / MODEL_FILE if Path(path).is_dir() else Path(path)
+    path = Path(path).expanduser()
+    path = path / MODEL_FILE if path.is_dir() else path
     if not path.is_file():
         raise ModelFileError(f"There is no model at {path}.")
     try:

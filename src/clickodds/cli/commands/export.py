@@ -49,6 +49,8 @@ def export(
 
     if out.exists() and any(path.exists() and out.samefile(path) for path in (model, model / MODEL_FILE)):
         raise InputError(f"{out} is the model itself, and an export cannot learn on. Choose another --out.")
+    if out.exists() and any(Path(log).exists() and out.samefile(log) for log in data or ()):
+        raise InputError(f"The export would replace the log {out}. Choose another --out.")
     with display() as watcher:
         source = load(model)
         made = source.export(
