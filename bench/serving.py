@@ -156,7 +156,7 @@ def time_ours(model: str, work: str) -> float:
 
 
 def time_vw(model: str, work: str, calls: str) -> float:
-    """The fastest of the ways that we found, the making of its input included.
+    """The fastest of the ways that we found, the making of its input included. Its own dicts are slower than lines.
 
     The private way skips VW's own Python classes, and calls the undocumented C++ bindings beneath them.
     """
@@ -183,9 +183,6 @@ def time_vw(model: str, work: str, calls: str) -> float:
     def by_line(row: Row) -> float:
         return score(whole % tuple(row.values()))
 
-    def by_dict(row: Row) -> float:
-        return vw.predict({"f": (whole % tuple(row.values())).split()[1:]}, scalar)
-
     def by_lines(context: Row, candidates: list[Row]) -> list[float]:
         shared = first % tuple(context.values())
         return [score(shared + last % tuple(ad.values())) for ad in candidates]
@@ -196,9 +193,9 @@ def time_vw(model: str, work: str, calls: str) -> float:
         alone = (_odds(score("|f " + last % tuple(ad.values()))) * odds for ad in candidates)
         return [each / (1 + each) for each in alone]
 
-    ways, work_calls = ((by_lines, by_halves) if work == "rank" else (by_line, by_dict)), _calls(work)
+    ways, work_calls = ((by_lines, by_halves) if work == "rank" else (by_line,)), _calls(work)
     first_scores = [way(*work_calls[0]) for way in ways]
-    if not np.allclose(*first_scores, atol=1e-4) or np.ptp([by_line(row) for row in new_rows(50)]) < 0.01:
+    if not np.allclose(first_scores, first_scores[0], atol=1e-4) or np.ptp([by_line(row) for row in new_rows(50)]) < 0.01:
         raise RuntimeError("VW is not scoring with its model.")
     return min(_each(way, work_calls) for way in ways)
 

@@ -16,8 +16,11 @@ from clickodds.spec import Layout, parse_spec
 from clickodds.store.container import Contents, part_of
 
 _TABLES = ("learner.rows", "weights.values")  # every other array is flat
-_TYPES = {"keys": "uint64", "rows": "uint8", "counts": "int64"}
-_TYPES |= {"filter.words": "uint64", "filter.bounds": "int64", "filter.room": "int64"}
+_TYPES = {  # of the arrays that reach a kernel as they are
+    "uint8": ["learner.rows"],
+    "uint64": ["learner.keys", "learner.filter.words", "counts.keys"],
+    "int64": ["learner.counts", "learner.filter.bounds", "learner.filter.room", "counts.rows"],
+}
 
 
 @contextmanager
@@ -38,6 +41,9 @@ def sound(contents: Contents) -> Contents:
         _require(arrays["calibrator.by"].tobytes().decode() == spec.calibration.by, "calibrator is another's")
     if state := part_of("learner", arrays):
         _require("journal" in contents.texts, "journal is gone")
+        for dtype, names in _TYPES.items():
+            for name in names:
+                _require(arrays[name].dtype.name == dtype, f"{name} is not of {dtype}")
         _check_learner(state, make_rule(spec, Layout(spec)).dtype.itemsize, spec.memory.admission == "bloom")
         steps, evicted, capacity = state["counts"].tolist()
         # Spare room changes no result, so no more is taken than growing would give.
@@ -49,8 +55,6 @@ def sound(contents: Contents) -> Contents:
 
 
 def _check_learner(state: dict[str, Array], width: int, filtered: bool) -> None:
-    for name, dtype in _TYPES.items():
-        _require(state[name].dtype.name == dtype, f"learner.{name} is not of {dtype}")
     keys, counts, bounds, room = (state[name] for name in ("keys", "counts", "filter.bounds", "filter.room"))
     _require(
         len(keys) >= FIRST_ROW and state["rows"].shape == (len(keys), width), "weights do not fit its spec"
