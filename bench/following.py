@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 from bench import data
 from bench.figures import Figure
 from bench.harness import CLICKODDS, Bench, calling, case
-from bench.server import _running
+from bench.server import running
 from clickodds import simulate
 from clickodds.files import replacing
 from clickodds.registry import Registry, is_registry
@@ -134,7 +134,7 @@ def file_to_server(bench: Bench) -> Iterator[Figure]:
     with (folder / "log").open("w") as said, subprocess.Popen(command, stdout=said, stderr=said) as trainer:
         try:
             until(lambda: is_registry(registry) and Registry(registry).names())
-            with _running(*CLICKODDS, "serve", registry, "--port") as port:
+            with running(*CLICKODDS, "serve", registry, "--port") as port:
                 for _ in range(_LANDINGS):
                     rows, began = land(), time.monotonic()
                     until(lambda rows=rows: Registry(registry).version(number=_served(port)).rows >= rows)

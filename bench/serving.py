@@ -195,7 +195,10 @@ def time_vw(model: str, work: str, calls: str) -> float:
 
     ways, work_calls = ((by_lines, by_halves) if work == "rank" else (by_line,)), _calls(work)
     first_scores = [way(*work_calls[0]) for way in ways]
-    if not np.allclose(first_scores, first_scores[0], atol=1e-4) or np.ptp([by_line(row) for row in new_rows(50)]) < 0.01:
+    if (
+        not np.allclose(first_scores, first_scores[0], atol=1e-4)
+        or np.ptp([by_line(row) for row in new_rows(50)]) < 0.01
+    ):
         raise RuntimeError("VW is not scoring with its model.")
     return min(_each(way, work_calls) for way in ways)
 

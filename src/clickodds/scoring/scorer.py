@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from clickodds.compiled import Floats, Ints, Keys, kernel
+from clickodds.compiled import Floats, Ints, Keys, empty, kernel
 from clickodds.compiled.direct import Held, contents, direct
 from clickodds.errors import ClickoddsError, SpecError, suggest
 from clickodds.evaluation.calibration import Calibrator
@@ -61,7 +61,7 @@ class Scorer:
         if uncertainty and not self.has_rates:
             raise ClickoddsError(NO_UNCERTAINTY)
         count = features.offsets[-1]
-        weights, rates = np.empty(count), np.empty(count) if uncertainty else _NOTHING
+        weights, rates = empty(count, np.float64), empty(count, np.float64) if uncertainty else _NOTHING
         self._read(np.ascontiguousarray(features.keys[:count], np.uint64), self.number, weights, rates)
         return weights, rates
 
