@@ -1,14 +1,18 @@
 """The short ways through plain text give the keys that the long ways give."""
 
 import random
+import re
 
+import numba
 import numpy as np
 import pyarrow as pa
 import pytest
 
 import clickodds
+from clickodds.compiled.memory import address_of
 from clickodds.features.columns import Column
 from clickodds.features.outcomes import Faults
+from clickodds.features.short_numbers import short_decimal
 
 AWKWARD = ["", "3.0", "-12.0", "1234567.0", "123456.0", "003.0", "True", "FALSE", "true", "house", "é", "0"]
 
@@ -48,3 +52,16 @@ def test_doubled_spaces_in_vw_lines_change_nothing(seed, tmp_path):
         result = model.learn(tmp_path / name)
         results.append((result.features, result.models["control"].logloss, model.predict(tmp_path / name)))
     np.testing.assert_equal(*results)
+
+
+def test_short_numbers_are_read_as_python_reads_them():
+    @numba.njit
+    def read(text, size):
+        return short_decimal(address_of(text), size)
+
+    rng = random.Random(0)
+    for _ in range(20_000):
+        text = bytes(rng.choices(b"0123456789" * 3 + b"....--/:e\xff", k=rng.randrange(11)))
+        plain = len(text) <= 8 and re.fullmatch(rb"-?(\d+\.?\d*|\.\d+)", text)
+        found = read(np.frombuffer(text + b"12345678", np.uint8), len(text))
+        assert found == float(text) if plain else np.isnan(found), text

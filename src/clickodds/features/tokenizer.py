@@ -30,6 +30,7 @@ from clickodds.features.numbers import (
     read_number,
 )
 from clickodds.features.plain_lines import mark_plain, read_plain
+from clickodds.features.short_numbers import short_decimal
 from clickodds.features.spelling import SPACE, as_word, signed_key, token_key
 
 VW, LIBSVM, LIBFFM = range(3)
@@ -80,6 +81,17 @@ def _next_word(at: Address, end: Address) -> tuple[Address, Address]:
     return start, at
 
 
+@apart
+def _long_number(start: Address, end: Address) -> float:
+    return read_number(start, end, POINT)
+
+
+@helper
+def _number(start: Address, end: Address) -> float:
+    number = short_decimal(start, end - start)
+    return number if number == number else _long_number(start, end)
+
+
 @kernel
 def read_heads(text: Bytes, starts: Ints, dialect: int, heads: Heads) -> None:
     base, numbers, spans = address_of(text), heads.numbers, heads.spans
@@ -99,7 +111,7 @@ def read_heads(text: Bytes, starts: Ints, dialect: int, heads: Heads) -> None:
             start, at = _next_word(start, body)
             while start < at and not status:
                 quoted = _byte(start) == _APOSTROPHE
-                number = read_number(start, at, POINT)
+                number = _number(start, at)
                 if quoted or at == body:
                     tag, tag_end = start + quoted, at
                     if count == 0 and not quoted and (abs(number) == 1 or number == 0):
@@ -111,7 +123,7 @@ def read_heads(text: Bytes, starts: Ints, dialect: int, heads: Heads) -> None:
                 start, at = _next_word(at, body)
         else:
             if _find(_COLON, start, at) == at:
-                number, body = read_number(start, at, POINT), at
+                number, body = _number(start, at), at
                 numbers[0, line] = number if number == number else np.inf
             start, at = _next_word(body, end)
             if at - start > 4 and peek(np.uint32, start) == _QID:
@@ -215,7 +227,12 @@ def tokenize(
                 end = peek(np.int64, mark)
             key, value = np.uint64(0), 0.0
             if _byte(end) == _COLON:
-                key, value, mark, fault = _valued(start, mark, seed, unnamed, dialect)
+                after, fault = peek(np.int64, mark + 8), 0
+                value = short_decimal(end + 1, after - end - 1)
+                if value == value and start < end and _byte(after) != _COLON:
+                    key, mark = token_key(seed, start, end, NO_LIMIT), mark + 8
+                else:
+                    key, value, mark, fault = _valued(start, mark, seed, unnamed, dialect)
                 value, unnamed, end = value * scale, unnamed + (start == end), peek(np.int64, mark)
                 if column > 0 and (fault or abs(value) > MAX_VALUE):
                     heads.status[line] = fault if fault else ABSURD

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from clickodds.compiled import Array, Floats, Keys, empty
-from clickodds.features.examples import MAX_FEATURES, Features
+from clickodds.features.examples import Features
 from clickodds.features.trials import with_dropout
 from clickodds.learning.admission import Admission, assign_rows
 from clickodds.learning.index import FIRST_ROW, INTERCEPT_ROW, find_rows, probe
@@ -24,7 +24,7 @@ class Found(NamedTuple):
 
     features: Features
     rows: Array
-    absent: int
+    room: int  # the most free rows that learning them can ask for
     evicted: int  # an eviction renumbers the rows
 
 
@@ -62,7 +62,8 @@ class Learner:
         rows = empty(features.offsets[-1] + SPARE_ROWS, np.uint32)
         start, end = features.offsets[[0, -1]]
         probe(index.buckets, features.keys[start:end], rows[start:end])
-        return Found(features, rows, int(end - start - np.count_nonzero(rows[start:end])), evicted)
+        room = end - start - np.count_nonzero(rows[start:end]) + np.diff(features.offsets).max(initial=0)
+        return Found(features, rows, int(room), evicted)
 
     def learn(
         self, features: Features, label: Floats, weight: Floats, base: Floats, found: Found | None = None
@@ -86,7 +87,7 @@ class Learner:
         p = np.empty((count, self.rule.variants))
         if found is None or found.features is not features:  # some were sampled out since
             found = self.look_ahead(features)
-        table.check_memory(found.absent + min(MAX_FEATURES, len(found.rows)))
+        table.check_memory(found.room)
         while True:
             if found.evicted != table.evicted:
                 found = self.look_ahead(features)
