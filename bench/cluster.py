@@ -16,7 +16,7 @@ from bench.harness import Bench, Skipped, calling, case
 from bench.loopback import LOOPBACK_ONLY, require_loopback_only, why_not
 
 _ROWS = 2_000_000
-_HELD_ROWS = 1_000_000  # that are encoded beforehand, to time the learner alone
+_HELD_ROWS = 500_000  # for sweeps, and for rows that are encoded beforehand to time the learner alone
 _SWEEP = {"variants": {f"alpha{step}": {"alpha": 0.02 * step} for step in range(1, 16)}}
 
 
