@@ -134,6 +134,10 @@ def _infer_columns(spec: Spec, sample: Sample, note: Note) -> Spec:
             continue  # a later file has added it. It is named as unused, as it would be further on
         elif name not in roles:
             profile = sample.profile(name)
+            if hazard := profile.hazard():
+                note(f"{name!r} is left out: {hazard}.")
+                spec = replace(spec, ignore=(*spec.ignore, literal_glob(name)))
+                continue
             guess = profile.guess()
             if guess == "formatted number":
                 raise InputError(

@@ -26,6 +26,8 @@ class Refused(ClickoddsError):
         refusal = "\n  ".join([f"Not published ({self.verdict.outcome}):", *self.verdict.reasons])
         if self.verdict.data and self.verdict.outcome == "too little data":
             return f"{refusal}\nGive --data more rows. Each large slice needs about 30 clicks."
+        if [check.name for check in self.verdict.checks if check.outcome != "passed"] == ["calibration"]:
+            return f"{refusal}\n`clickodds calibrate` on other fresh rows can mend this."
         return refusal
 
 
