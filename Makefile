@@ -1,5 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable
+
+# Python would otherwise parse Numba again at every start.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint bench
 
@@ -18,13 +22,14 @@ lint: .venv/.dev
 bench: .venv/.bench
 	$(BIN)/python -m bench $(ARGS)
 
-$(BIN)/pip:
+$(BIN)/uv:
 	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt uv
 
-.venv/.base: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+.venv/.base: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) .
 	touch $@
 
-.venv/.dev .venv/.bench: .venv/.%: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,$*]'
+.venv/.dev .venv/.bench: .venv/.%: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) '.[dev,$*]'
 	touch $@

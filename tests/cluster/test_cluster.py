@@ -17,7 +17,10 @@ def test_everything_on_a_real_cluster():
     if reason := why_not():
         pytest.skip(reason)
     inside = Path(__file__).with_name("on_two_nodes.py")
-    settings = {"RAY_AUTH_TOKEN": secrets.token_hex(32), "RAY_worker_niceness": "0"}  # or other tests starve it
+    settings = {
+        "RAY_AUTH_TOKEN": secrets.token_hex(32),
+        "RAY_worker_niceness": "0",
+    }  # or other tests starve it
     with tempfile.TemporaryDirectory() as folder:  # short, as the paths of Ray's sockets must be
         done = subprocess.run(
             [*LOOPBACK_ONLY, sys.executable, "-m", "pytest", inside, f"--basetemp={folder}/tests"],

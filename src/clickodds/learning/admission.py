@@ -10,14 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from clickodds.compiled import Array, Floats, Ints, Keys, helper, kernel
-from clickodds.compiled.memory import Word, signed, trailing_zeros, wide_product
+from clickodds.compiled.memory import Word, address_of, prefetch, signed, wide_product
 from clickodds.features.examples import Features
 from clickodds.features.hashing import fold, pair, random_word, uniform
-from clickodds.learning.index import ABSENT, absent_among, fetch_absent, find, insert
+from clickodds.learning.index import ABSENT, fetch, find, insert
 from clickodds.spec import Spec, parse_size
 
 _BITS_PER_ENTRY = 12
-_FETCHED_AHEAD = 256  # features
+_AHEAD = 8  # absent features, each of which misses the cache
 _FIRST_FILTER = 4096  # entries
 _SHARE_OF_LIMIT = 0.15  # of memory.limit, at most
 
@@ -118,30 +118,26 @@ def assign_rows(
     weight: Floats,
     step: int,
     rows: Array,
+    absent: Ints,
 ) -> tuple[int, int, int]:
-    """Find or admit each feature that is ABSENT in `rows`, stopping before an example that might not fit.
+    """Find or admit the features that `probe` left `absent`, stopping before an example that might not fit.
 
     Returns how many examples were done, the index's new size and the new step. An example of weight 0
     is not a step and admits nothing.
     """
-    offsets, keys = features.offsets, features.keys
-    fetched, last = offsets[0], offsets[len(weight)]
+    offsets, keys, at = features.offsets, features.keys, 0
     for example in range(len(weight)):
         start, end = offsets[example], offsets[example + 1]
         learns = weight[example] > 0
         if learns and (size + end - start > capacity or (gate.levels and gate.room[0] <= 0)):
             return example, size, step
         step += learns
-        while fetched < min(end + _FETCHED_AHEAD, last):
-            fetch_absent(buckets, keys, rows, fetched, last)
-            fetched += 64
-        for first in range(start, end, 64):
-            absent = absent_among(rows, first, end)
-            while absent:
-                i = first + trailing_zeros(absent)
-                absent &= absent - np.uint64(1)
-                rows[i] = find(buckets, keys[i])
-                if rows[i] == ABSENT and learns and _admits(gate, keys[i], step):
-                    insert(buckets, keys[i], size)
-                    rows[i], size = size, size + 1
+        while at < len(absent) and absent[at] < end:
+            prefetch(address_of(keys) + 8 * absent[min(at + 2 * _AHEAD, len(absent) - 1)])
+            fetch(buckets, keys[absent[min(at + _AHEAD, len(absent) - 1)]])
+            i, at = absent[at], at + 1
+            rows[i] = find(buckets, keys[i])
+            if rows[i] == ABSENT and learns and _admits(gate, keys[i], step):
+                insert(buckets, keys[i], size)
+                rows[i], size = size, size + 1
     return len(weight), size, step

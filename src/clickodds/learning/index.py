@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from clickodds.compiled import Array, Keys, aligned_zeros, helper, kernel
+from clickodds.compiled import Array, Ints, Keys, aligned_zeros, helper, kernel
 from clickodds.compiled.memory import (
     Address,
     Word,
@@ -104,12 +104,9 @@ def _row_in(bucket: Address, key: Word) -> Word:
     return peek(np.uint32, bucket + _ROWS_AT + 4 * slot)  # past the slots there is always ABSENT
 
 
-@kernel
-def probe(buckets: Keys, keys: Keys, rows: Array) -> None:
-    """Look for keys, without a branch, in their home buckets only. A key that spilled is ABSENT.
-
-    It may run while another thread inserts: a row that it gives is right, and a half-written one is ABSENT.
-    """
+@helper
+def _look_in_homes(buckets: Keys, keys: Keys, rows: Array) -> None:
+    """Look for keys, without a branch, in their home buckets only. A key that spilled is ABSENT."""
     table, places = address_of(buckets), address_of(rows)  # until a row is found, it holds its bucket's place
     for i in range(min(AHEAD, len(rows))):
         rows[i] = _place(buckets, keys[i])
@@ -128,7 +125,7 @@ def probe(buckets: Keys, keys: Keys, rows: Array) -> None:
 
 
 @helper
-def absent_among(rows: Array, first: int, end: int) -> Word:
+def _absent_among(rows: Array, first: int, end: int) -> Word:
     """A bit for each of the next 64 rows, up to `end`, that is ABSENT."""
     if first + 64 <= len(rows):
         absent = bit_mask(load(np.uint32, 64, address_of(rows) + 4 * first) == ABSENT)
@@ -142,26 +139,39 @@ def absent_among(rows: Array, first: int, end: int) -> Word:
 
 
 @helper
-def fetch_absent(buckets: Keys, keys: Keys, rows: Array, first: int, end: int) -> None:
-    """Start fetching the buckets that `find` will need for the next 64 keys."""
-    absent = absent_among(rows, first, end)
-    while absent:
-        bucket = home(buckets, keys[first + trailing_zeros(absent)])
-        prefetch(bucket)
-        prefetch(bucket + _BUCKET)
-        absent &= absent - np.uint64(1)
+def fetch(buckets: Keys, key: Word) -> None:
+    """Start fetching what `find` will need for a key that is not in its home bucket."""
+    prefetch(home(buckets, key))
+    prefetch(home(buckets, key) + _BUCKET)
+
+
+@kernel
+def probe(buckets: Keys, keys: Keys, rows: Array, start: int, end: int, absent: Ints) -> int:
+    """Find the rows of most of `keys[start:end]`. Lists the places of the others in `absent`, and counts them.
+
+    It may run while another thread inserts: a row that it gives is right, and a half-written one is ABSENT.
+    """
+    _look_in_homes(buckets, keys[start:end], rows[start:end])
+    count = 0
+    for first in range(start, end, 64):
+        left = _absent_among(rows, first, end)
+        while left:
+            absent[count], count, left = first + trailing_zeros(left), count + 1, left & left - np.uint64(1)
+    return count
 
 
 @kernel
 def find_rows(buckets: Keys, keys: Keys, rows: Array) -> None:
-    probe(buckets, keys, rows)
+    _look_in_homes(buckets, keys, rows)
     for first in range(0, len(rows), 64):
-        fetch_absent(buckets, keys, rows, first + 4 * 64, len(rows))
-        absent = absent_among(rows, first, len(rows))
-        while absent:
-            i = first + trailing_zeros(absent)
+        left = _absent_among(rows, first + 4 * 64, len(rows))
+        while left:
+            fetch(buckets, keys[first + 4 * 64 + trailing_zeros(left)])
+            left &= left - np.uint64(1)
+        left = _absent_among(rows, first, len(rows))
+        while left:
+            i, left = first + trailing_zeros(left), left & left - np.uint64(1)
             rows[i] = find(buckets, keys[i])
-            absent &= absent - np.uint64(1)
 
 
 @kernel

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clickodds.compiled import Array, Floats, Keys, empty
+from clickodds.compiled import Array, Floats, Ints, Keys, empty
 from clickodds.features.examples import Features
 from clickodds.features.trials import with_dropout
 from clickodds.learning.admission import Admission, assign_rows
@@ -24,7 +24,7 @@ class Found(NamedTuple):
 
     features: Features
     rows: Array
-    room: int  # the most free rows that learning them can ask for
+    absent: Ints  # the places of the others
     evicted: int  # an eviction renumbers the rows
 
 
@@ -60,10 +60,10 @@ class Learner:
         """Do most of the looking up that `learn` needs. Any thread may call this while another learns."""
         evicted, index = self.table.current()
         rows = empty(features.offsets[-1] + SPARE_ROWS, np.uint32)
-        start, end = features.offsets[[0, -1]]
-        probe(index.buckets, features.keys[start:end], rows[start:end])
-        room = end - start - np.count_nonzero(rows[start:end]) + np.diff(features.offsets).max(initial=0)
-        return Found(features, rows, int(room), evicted)
+        start, end = features.offsets[[0, -1]].tolist()
+        absent = np.empty(end - start, np.int64)
+        count = probe(index.buckets, features.keys, rows, start, end, absent)
+        return Found(features, rows, absent[:count].copy(), evicted)
 
     def learn(
         self, features: Features, label: Floats, weight: Floats, base: Floats, found: Found | None = None
@@ -87,7 +87,7 @@ class Learner:
         p = np.empty((count, self.rule.variants))
         if found is None or found.features is not features:  # some were sampled out since
             found = self.look_ahead(features)
-        table.check_memory(found.room)
+        table.check_memory(len(found.absent) + int(np.diff(features.offsets).max(initial=0)))
         while True:
             if found.evicted != table.evicted:
                 found = self.look_ahead(features)
@@ -101,6 +101,7 @@ class Learner:
                 weight,
                 self.steps,
                 rows,
+                found.absent[found.absent.searchsorted(features.offsets[0]) :],
             )
             self.rule.learn(
                 table.state, Lesson(features, rows, label, weight, base, self.steps), p[first : first + done]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from clickodds.compiled import Bytes, Floats, Keys, aligned_zeros
+from clickodds.compiled import Bytes, Floats, Ints, Keys, aligned_zeros
 from clickodds.compiled.direct import Held, contents, direct
 from clickodds.compiled.memory import address_of, prefetch, signed
 from clickodds.features.examples import MAX_FEATURES
@@ -42,8 +42,8 @@ class RowLearner:
         self._learner, self._main = learner, spec.models.index(spec.main)
         self._plain = type(rule) is Ftrl and rule.codec[:3] == (1, False, False) and not spec.trials.dropout
         scratch = aligned_zeros((MAX_FEATURES // LANES + 1) * SCRATCH, np.float64)
-        self._p = np.empty((1, 1))
-        self._held = Held((rule.rates, scratch, np.empty(1), np.empty(1), self._p))
+        self._p, absent = np.empty((1, 1)), np.empty(MAX_FEATURES, np.int64)
+        self._held = Held((rule.rates, scratch, np.empty(1), np.empty(1), self._p, absent))
 
     def learn(self, space: Workspace, label: float, weight: float) -> float:
         """The workspace's one row. Returns the main model's prediction from before."""
@@ -81,12 +81,12 @@ def _read(
 @direct
 def _learn(
     buckets: Keys, size: int, capacity: int, state: Bytes, gate: Gate, step: int,
-    held: Held[tuple[Floats, Floats, Floats, Floats, Floats]], space: Held[Arrays], label: float, weight: float,
+    held: Held[tuple[Floats, Floats, Floats, Floats, Floats, Ints]], space: Held[Arrays], label: float, weight: float,
 ) -> tuple[int, int, int]:  # fmt: skip
-    (rates, scratch, labels, weights, p), arrays = contents(held), contents(space)
+    (rates, scratch, labels, weights, p, absent), arrays = contents(held), contents(space)
     features, rows, labels[0], weights[0] = arrays.features, arrays.state_rows, label, weight
-    probe(buckets, features.keys, rows[: features.offsets[1]])
-    done, size, steps = assign_rows(buckets, size, capacity, gate, features, weights, step, rows)
+    absent = absent[: probe(buckets, features.keys, rows, 0, features.offsets[1], absent)]
+    done, size, steps = assign_rows(buckets, size, capacity, gate, features, weights, step, rows, absent)
     if done:
         learn_plain(state, Lesson(features, rows, labels, weights, arrays.base, step), rates, scratch, p)
     return done, size, steps
