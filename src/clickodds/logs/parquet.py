@@ -24,7 +24,8 @@ def cut_parquet(location: Location) -> Iterator[Cut]:
     done = waiting = 0
     for group in range(metadata.num_row_groups):
         rows, size = metadata.row_group(group).num_rows, metadata.row_group(group).total_byte_size
-        batch_rows = min(rows_per_batch(len(file.header)), _BATCH_BYTES * rows // max(size, 1) + 1)
+        usual = rows_per_batch(len(file.header)) * 2 // 3  # the reader's own pages take the rest
+        batch_rows = min(usual, _BATCH_BYTES * rows // max(size, 1) + 1)
         if groups and waiting + rows > batch_rows:
             yield done / metadata.num_rows, partial(file.read, groups)
             groups, waiting = [], 0
