@@ -83,7 +83,7 @@ class DividedLearner(Learner):
 
     def look_ahead(self, features: Features) -> Found:
         """Nothing: each actor has its own index."""
-        return Found(features, np.empty(0, np.uint32), room=0, evicted=0)
+        return Found(features, np.empty(0, np.uint32), np.empty(0, np.int64), evicted=0)
 
     def _learn(
         self, features: Features, label: Floats, weight: Floats, base: Floats, found: object = None
