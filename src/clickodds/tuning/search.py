@@ -84,7 +84,7 @@ def tune(
     before, after = confirmer.scores([first, pick])
     change, picked = after.against(before), spec_with(start, pool, pick)
     fewer_columns = len(Layout(picked).names) < len(Layout(start).names)
-    smaller = fewer_columns or after.nonzero <= _SMALLER * before.nonzero
+    smaller = after.nonzero <= (1 if fewer_columns else _SMALLER) * before.nonzero
     verdict = "unchanged" if picked == start else _verdict(change, smaller, tolerance)
     tuning = Tuning(
         picked if verdict in ("better", "smaller") else start,
