@@ -56,7 +56,8 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.meta_path.insert(0, _WithoutPandas())
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # idle threads would spin on the cores that we need
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # the default pool holds 100 MB more
+    if (sys.platform, os.uname().machine) == ("linux", "x86_64"):  # Arrow's default pool holds 100 MB more
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "jemalloc")
     gc.set_threshold(200_000)  # imports make that many objects, and none of them is garbage
     atexit.register(gc.freeze)  # or the last collection walks all of Numba
     try:
