@@ -57,7 +57,9 @@ class Arrivals:
             try:
                 status = None if "://" in name else Path(name).stat()
                 stamp = (source.size, status.st_mtime_ns if status else 0)
-                if name not in before or before[name].stamp != stamp or self._retries.get(name, now) < now:
+                if changed := name not in before or before[name].stamp != stamp:
+                    self.left_out.pop(name, None)
+                if changed or self._retries.get(name, now) < now:
                     before[name] = _Sighting(stamp, now)
                     self._dealt_with.discard(name)
                     self._retries.pop(name, None)

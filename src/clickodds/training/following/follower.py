@@ -267,6 +267,8 @@ def follow(data: Any, out: str | os.PathLike[str] | None = None, **options: Any)
     how = FollowOptions(
         **{name: options.pop(name) for name in FollowOptions.__dataclass_fields__ if name in options}
     )
+    if options.get("ray"):
+        raise InputError("--follow runs on one machine, so it cannot take --ray.")
     options["start_from"] = how.located(options.get("start_from"))
     with open_session(partial(Follower, how), out, **options) as follower:
         return follower.follow(names_of(data))
