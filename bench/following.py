@@ -109,7 +109,7 @@ def file_to_server(bench: Bench) -> Iterator[Figure]:
     """Each file is followed at once by another, on which a model that has learned it can be judged."""
     folder, delays = bench.folder(), []
     (logs := folder / "logs").mkdir()
-    log = simulate.search_ads(_LANDED_ROWS * 2 * (_LANDINGS + 1)).read_all()
+    log = simulate.search_ads(_LANDED_ROWS * 2 * (_LANDINGS + 1), click_rate=0.2).read_all()
     files = (log.slice(first, _LANDED_ROWS) for first in range(0, len(log), _LANDED_ROWS))
     registry, landed = folder / "registry", 0
 
