@@ -114,7 +114,7 @@ def test_with_no_limit_and_memory_short_train_saves_and_names_the_setting(monkey
     with monkeypatch.context() as patch:
         patch.setattr(table, "free_memory", lambda: 10_000_000)
         with pytest.raises(MemoryShortError, match=r"Set memory\.limit"):
-            clickodds.train(log, tmp_path, spec=spec)
+            clickodds.train(log, tmp_path, spec=spec, batch_rows=10_000)
     assert 0 < clickodds.load(tmp_path).result().rows < len(log)
 
     resumed = clickodds.train(log, tmp_path, resume=True).model
