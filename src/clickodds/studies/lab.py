@@ -108,4 +108,4 @@ def rank_correlation(first: Floats, second: Floats) -> float | None:
         if len(counts) < 2:
             return None
         ranks.append((np.cumsum(counts) - counts / 2)[places])
-    return float(np.corrcoef(*ranks).item(1))
+    return float(np.corrcoef(ranks[0], ranks[1]).item(1))
