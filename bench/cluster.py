@@ -121,6 +121,7 @@ def predict_both_ways(log: str, spec: str, repeats: str) -> str:
 
 
 def sweep_both_ways(log: str, spec: str, repeats: str) -> str:
+    from ray import shutdown
     from ray.cluster_utils import Cluster
 
     from clickodds import Model
@@ -131,9 +132,13 @@ def sweep_both_ways(log: str, spec: str, repeats: str) -> str:
     with private_nodes():
         cluster = Cluster(initialize_head=True, head_node_args=node)
         cluster.add_node(**node)
-        return _both_ways(
-            lambda ray: Model(spec, **_SWEEP).learn(log, ray=ray).to_dict(), cluster.address, repeats
-        )
+        try:
+            return _both_ways(
+                lambda ray: Model(spec, **_SWEEP).learn(log, ray=ray).to_dict(), cluster.address, repeats
+            )
+        finally:
+            shutdown()  # first, since a driver that outlives its node exits with an error
+            cluster.shutdown()
 
 
 def stage_costs(log: str, spec_file: str) -> str:
