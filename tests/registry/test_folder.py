@@ -74,6 +74,15 @@ def test_pruning_keeps_the_way_back_and_never_reuses_a_number(registry, models):
     assert publish(models[0], registry.path, "ctr", force=True).number == 5
 
 
+def test_an_old_copy_of_the_pointer_costs_no_version(registry, models):
+    (registry.path / "models/ctr/live.json").write_text('{"live": 2, "highest": 2}')
+    with pytest.raises(ModelFileError, match="rollback --to 4"):
+        publish(models[0], registry.path, "ctr", force=True)
+    registry.rollback(to=4)
+    publish(models[0], registry.path, "ctr", force=True)
+    assert numbers(registry) == [1, 2, 3, 4, 5]
+
+
 def test_several_models_need_a_name(registry, models):
     publish(models[0], registry.path, "cvr")
     with pytest.raises(InputError, match="ctr, cvr"):

@@ -111,6 +111,13 @@ def test_publishing_checks_signals_first_and_force_does_not_help(book):
     assert not Path("registry").exists()
 
 
+def test_a_version_does_not_escape_its_catalogue_by_leaving_it_out_of_the_spec(book):
+    publish(trained(shop(3000, 1), features=NO_AD, catalogue=book), "registry", "ctr")
+    publish(trained(shop(3000, 2), features=NO_AD), "registry", "ctr", force=True)
+    with pytest.raises(SignalError, match="ad@1 expired"):
+        publish(trained(shop(3000, 3)), "registry", "ctr", force=True)
+
+
 def test_consumption_follows_what_is_live(book):
     publish(trained(shop(3000, 1)), "registry", "ctr")
     assert users("ad@1") == ["ctr@1"] and command("signals check --registry registry").exit_code == 1

@@ -6,7 +6,7 @@ from datetime import date
 from pathlib import Path
 
 from clickodds.errors import InputError
-from clickodds.registry.folder import Registry, checked_name, read_record, write_record
+from clickodds.registry.folder import Registry, checked_name, is_registry, read_record, write_record
 from clickodds.registry.records import label_of
 from clickodds.signals import Consumer, Finding, Usage, check, survey
 from clickodds.signals.checks import OURS
@@ -32,6 +32,13 @@ def consumers(registry: Registry) -> list[Consumer]:
     ours = [_record_of(registry, OURS, name, registry.live(name)) for name in names]
     others = sorted(path for path in registry.path.glob("consumers/*/*.json") if path.parent.name != OURS)
     return [consumer for path in (*ours, *others) if (consumer := read_record(path, Consumer)).columns]
+
+
+def live_catalogue(path: str | os.PathLike[str], name: str) -> str | None:
+    """The catalogue that the live version was checked against, if there is one."""
+    if not is_registry(path) or not (live := (registry := Registry(path)).live(name)):
+        return None
+    return read_record(_record_of(registry, OURS, name, live), Consumer).catalogue
 
 
 def survey_registry(

@@ -113,7 +113,10 @@ class Registry:
 
     def events(self, name: str | None = None) -> list[Event]:
         path = self._home(self.named(name)) / _EVENTS
-        return msgspec.json.Decoder(Event).decode_lines(path.read_bytes()) if path.exists() else []
+        try:
+            return msgspec.json.Decoder(Event).decode_lines(path.read_bytes()) if path.exists() else []
+        except msgspec.DecodeError as error:
+            raise ModelFileError(f"{path} cannot be read: {error}") from None
 
     def rollback(self, name: str | None = None, to: int | None = None) -> Version:
         """Go back to the version that the live one replaced, or `to` any that is kept."""
@@ -152,6 +155,11 @@ class Registry:
         """An empty folder for the next version. One publisher at a time has it; rollbacks do not wait."""
         with self._lock(name, "draft"):
             draft, highest = self._home(name) / _DRAFT, self.next_number(name) - 1
+            if highest and (last := max((e.number for e in self.events(name)), default=0)) > highest:
+                raise ModelFileError(
+                    f"{self._home(name) / _POINTER} is older than version {last}, which would be overwritten. "
+                    f"First run `clickodds rollback --to {last}`."
+                )
             for left in (draft, self._home(name) / str(highest + 1)):  # by a publisher that was killed
                 if left.exists():
                     shutil.rmtree(left)

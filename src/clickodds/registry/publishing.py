@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from clickodds.evaluation import Metrics
 from clickodds.model import Model, Watcher, load
 from clickodds.pipeline.leaks import standing_warnings
-from clickodds.registry.consumption import report_use
+from clickodds.registry.consumption import live_catalogue, report_use
 from clickodds.registry.folder import EXPORT_FILE, Registry, checked_name
 from clickodds.registry.gate import Gate, Refused, measure
 from clickodds.registry.records import LearnedLog, Version, label_of, now
@@ -37,7 +37,7 @@ def publish(
 ) -> Version:
     """Make a model, or a run's, the live version of `name` if it passes the gate, and raise `Refused` if not.
 
-    First its signals are checked against its catalogue, or the one given, which nothing overrides.
+    First its signals are checked against the catalogue given, or its own, or the live version's. Nothing overrides that.
     `data` holds rows that neither it nor the live version has learned. `force` publishes whatever the verdict,
     and is recorded. The page of the comparison goes to `report` even on a refusal. Without `uncertainty` the
     export is smaller, and gives no such score. The other keywords are those of `compare`.
@@ -46,11 +46,14 @@ def publish(
     candidate = model if isinstance(model, Model) else load(model)
     if variant not in (None, candidate.spec.main):
         candidate = candidate.variant(str(variant))
+    watcher = watcher or Watcher()
+    if not catalogue and not candidate.spec.catalogue and (catalogue := live_catalogue(registry, name)):
+        watcher.noted(f"The model names no catalogue, so it is held to the live version's, {catalogue}.")
     # The gate cannot see a leak: its rows have that column too.
     for warning in enforce(candidate.spec, catalogue) + standing_warnings(
         candidate.spec, candidate.journal.notes
     ):
-        (watcher or Watcher()).noted(warning)
+        watcher.noted(warning)
     trained = candidate.result()
     store = Registry(registry, create=True)
     with store.drafting(name) as draft:
