@@ -145,6 +145,8 @@ def test_recalibrating_refuses_learned_or_too_few_rows(full):
         recalibrate(full, shop(20_000, 1))
     with pytest.raises(InputError, match="too few"):
         recalibrate(full, shop(30, 5))
+    with pytest.raises(SpecError, match="read the answer"):
+        recalibrate(full, shop(3000, 5), by="click")
 
 
 def test_the_commands(tmp_path, later):

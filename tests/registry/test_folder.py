@@ -13,6 +13,7 @@ from clickodds import InputError, ModelFileError, load
 from clickodds.cli import app
 from clickodds.model import Watcher
 from clickodds.registry import Registry, is_registry, live_export, publish
+from clickodds.training.evaluations import report_runs
 from tests.shop import saved, shop, trained
 
 
@@ -81,6 +82,11 @@ def test_an_old_copy_of_the_pointer_costs_no_version(registry, models):
     registry.rollback(to=4)
     publish(models[0], registry.path, "ctr", force=True)
     assert numbers(registry) == [1, 2, 3, 4, 5]
+
+
+def test_a_report_names_versions_as_the_registry_does(registry, tmp_path):
+    paths = [registry.folder("ctr", 1), registry.checkpoint("ctr", 2)]
+    assert report_runs(paths, tmp_path / "report.html") == [["ctr@1"], ["ctr@2"]]
 
 
 def test_several_models_need_a_name(registry, models):

@@ -7,7 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 from clickodds.cli import app
-from clickodds.model import LearnedRowsError
+from clickodds.model import LearnedRowsError, recalibrate
 from clickodds.registry import Gate, Refused, Registry, publish
 from tests.shop import saved, shop, trained
 
@@ -81,6 +81,15 @@ def test_learned_rows_are_refused_in_any_disguise(tmp_path, later):
     for name, data in disguises:
         with pytest.raises(LearnedRowsError, match=f"'{name}' has learned"):
             Gate().judge(candidate, live, data)
+
+
+def test_rows_that_a_calibrator_was_fitted_to_are_refused(live, later):
+    fitted, fresh = recalibrate(live, later, method="isotonic", by="ad"), shop(30_000, 101)
+    for data in (later, pa.concat_tables([fresh, later[15_000:]])):
+        with pytest.raises(LearnedRowsError, match="'candidate' has learned its calibration"):
+            Gate().judge(fitted, live, data)
+    assert Gate().judge(fitted, live, fresh).rows == len(fresh)
+    assert recalibrate(fitted, later, method="power").calibration.applied
 
 
 def test_a_refusal_names_the_slice_and_forcing_is_recorded(tmp_path, later):

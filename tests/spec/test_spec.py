@@ -118,6 +118,7 @@ def test_settings(setting, keys):
         ("time_format=%d%d", "no time format"),
         ("label=y weight=y", "cannot also be the weight"),
         ("label=y features.y=value", "cannot also be a feature"),
+        ("label=y calibration.by=Y", "cannot be calibration.by"),
         ("label=y label.x=1", "not a table"),
         ("features.advertiser=list crosses=[[advertizer,advertiser]]", "Did you mean 'advertiser'"),
         ("features.position=list assume.positon=1", "Did you mean 'position'"),

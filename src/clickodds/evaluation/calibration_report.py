@@ -33,3 +33,4 @@ class CalibrationReport(msgspec.Struct, frozen=True):
     later_rows: int = 0  # the last of those, on which `before` and `after` are measured
     before: Reliability | None = None
     after: Reliability | None = None
+    landmarks: bytes = b""  # by which fresh rows that the curves were fitted to are known again

@@ -11,12 +11,14 @@ import numpy as np
 from msgspec.structs import replace
 
 from clickodds.errors import InputError, SpecError, suggest
+from clickodds.evaluation.calibration_report import CalibrationReport
 from clickodds.learning import Learner
 from clickodds.model.panel import Judged, Panel
 from clickodds.model.passes import Reading, Watcher
 from clickodds.model.result import Result
 from clickodds.pipeline.audit import Audit
 from clickodds.pipeline.journal import Journal
+from clickodds.pipeline.landmarks import Landmarks
 from clickodds.pipeline.rates import with_fixed_rates
 from clickodds.pipeline.reading import Visit
 from clickodds.pipeline.resolve import resolve
@@ -37,6 +39,9 @@ class Frozen(Protocol):
 
     @property
     def journal(self) -> Journal: ...
+
+    @property
+    def calibration(self) -> CalibrationReport | None: ...
 
     def scorer(self, variant: str | None = None, raw: bool = False) -> Scorer: ...
 
@@ -101,6 +106,9 @@ def compare(
     for name, model in models.items():
         if not known[name] and journal.landmarks.overlaps(model.journal.landmarks):
             learned(name, "some or all of these rows from another file or table")
+        fit = None if raw else model.calibration
+        if fit and fit.applied and journal.landmarks.overlaps(Landmarks(fit.landmarks)):
+            learned(name, "its calibration from these rows")
     if control:
         tally.evaluator = tally.evaluator.select([control, *(name for name in names if name != control)])
     result = Result(shown, tally, progressive=False)

@@ -19,13 +19,17 @@ def split_models(paths: Sequence[str], *, any_models: bool) -> tuple[list[str], 
 
 def name_models(paths: Sequence[str]) -> dict[str, str]:
     """By the last part of each path or, where those are alike, by the whole."""
-    places = [Path(path).resolve() for path in paths]
-    short = [
-        place.parent.name if place.name == MODEL_FILE else place.name.removesuffix(".odds")
-        for place in places
-    ]
+    short = [_short_name(Path(path).resolve()) for path in paths]
     named: dict[str, str] = {}
     for name, path in zip(short, paths, strict=True):
         name = name if short.count(name) == 1 else path
         named[f"{name} ({len(named) + 1})" if name in named else name] = path
     return named
+
+
+def _short_name(place: Path) -> str:
+    """A published version is named as the registry names it, such as ctr@3."""
+    place = place.parent if place.name == MODEL_FILE else place
+    if place.name.isdecimal() and (place / "version.json").is_file():
+        return f"{place.parent.name}@{place.name}"
+    return place.name.removesuffix(".odds")

@@ -11,6 +11,7 @@ from clickodds.compiled import Flags, Keys, empty, kernel
 
 KEPT_MARKS = 2048
 
+_FEW = 64
 _RUNS = 64  # each run shifts the hash by a bit, so older ones fall out of it
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
@@ -35,6 +36,10 @@ class Landmarks(msgspec.Struct):
         marks, runs = self._marks(), self.position[-1]
         varied = len(marks) >= min(KEPT_MARKS, (runs - _RUNS) / 4)
         return varied and not set(marks.tolist()).isdisjoint(other._marks().tolist())
+
+    def few(self) -> bytes:
+        """The `marks` of a small copy, which is enough to know a large part of these rows again."""
+        return self._marks()[:_FEW].tobytes()
 
     def _marks(self) -> Keys:
         return np.frombuffer(self.marks, np.uint64)

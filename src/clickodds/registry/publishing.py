@@ -37,7 +37,7 @@ def publish(
 ) -> Version:
     """Make a model, or a run's, the live version of `name` if it passes the gate, and raise `Refused` if not.
 
-    First its signals are checked against the catalogue given, or its own, or the live version's. Nothing overrides that.
+    First its signals are checked, whatever `force` says, against `catalogue`, its own or the live version's.
     `data` holds rows that neither it nor the live version has learned. `force` publishes whatever the verdict,
     and is recorded. The page of the comparison goes to `report` even on a refusal. Without `uncertainty` the
     export is smaller, and gives no such score. The other keywords are those of `compare`.

@@ -33,6 +33,8 @@ def _problems(spec: Spec) -> Iterator[str]:
     for role, column in spec.roles.items():
         if role != "label" and column == spec.label:
             yield f"The label {column!r} cannot also be the {role}."
+    if spec.label and (spec.calibration.by or "").casefold() == spec.label.casefold():
+        yield f"The label {spec.label!r} cannot be calibration.by: the scores would only read the answer."
     for time_format in (spec.time_format, *spec.time_formats.values()):
         if time_format is not None and not _TIME_FORMAT.fullmatch(time_format):
             yield f'{time_format!r} is no time format. Give iso, s, ms, us, ns, excel or a pattern such as "%y%m%d%H".'
