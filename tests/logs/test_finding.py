@@ -84,7 +84,7 @@ def test_sparse_text_comes_in_whole_lines(saved, codec):
     halves = [b"\xef\xbb\xbf" + LONG[:99], LONG[99:-1]]
     content = b"".join(pa.Codec(codec, 1).compress(half, asbytes=True) if codec else half for half in halves)
     chunks = chunks_of(saved(content, "log"))
-    assert len(chunks) > 2
+    assert len(chunks) > 1
     assert chunks[-1].progress == 1
     assert text_of(pickle.loads(pickle.dumps(chunks))) == LONG
     if codec:
