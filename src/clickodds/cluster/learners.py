@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 import ray
-from ray.exceptions import OutOfMemoryError, RayActorError
+from ray.exceptions import ActorUnschedulableError, OutOfMemoryError, RayActorError
 
 from clickodds.cluster.nodes import ATTEMPTS, ClusterError, Node, result_of
 from clickodds.cluster.parcels import Parcel, pack, unpack
@@ -125,7 +125,7 @@ class DividedLearner(Learner):
             return False
         taken = Counter(node for node, _ in self._actors.values())
         node = min(self._nodes(), key=taken.__getitem__)
-        actor = _Actor.options(scheduling_strategy=node.placement(or_elsewhere=True)).remote()
+        actor = _Actor.options(scheduling_strategy=node.placement()).remote()
         self._actors[share] = node, actor
         return True
 
@@ -142,7 +142,7 @@ class DividedLearner(Learner):
         try:
             yield
         except ClusterError as error:
-            if not isinstance(error.__cause__, RayActorError | OutOfMemoryError):
+            if not isinstance(error.__cause__, RayActorError | ActorUnschedulableError | OutOfMemoryError):
                 raise
             node, actor = self._actors.pop(share)
             ray.kill(actor)  # it may only be out of reach

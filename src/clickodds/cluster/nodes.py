@@ -27,8 +27,9 @@ class Node(NamedTuple):
     name: str
     cpus: int
 
-    def placement(self, *, or_elsewhere: bool) -> NodeAffinitySchedulingStrategy:
-        return NodeAffinitySchedulingStrategy(self.id, soft=or_elsewhere)
+    def placement(self) -> NodeAffinitySchedulingStrategy:
+        """Here or nowhere: given a mere preference, Ray may put two actors that claim no CPU on one node."""
+        return NodeAffinitySchedulingStrategy(self.id, soft=False)
 
 
 def working_nodes() -> list[Node]:
@@ -58,9 +59,7 @@ def result_of(reference: Any) -> Any:
 def on_each(nodes: Sequence[Node], function: Callable[[], Any]) -> dict[Node, Any]:
     """What `function` gives on each node, however busy it is. One that has just died is left out."""
     task = ray.remote(num_cpus=0)(function)
-    asked = {
-        node: task.options(scheduling_strategy=node.placement(or_elsewhere=False)).remote() for node in nodes
-    }
+    asked = {node: task.options(scheduling_strategy=node.placement()).remote() for node in nodes}
     answers = {}
     for node, answer in asked.items():
         with suppress(ClusterError):
