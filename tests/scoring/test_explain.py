@@ -70,6 +70,15 @@ def test_a_variant_is_explained_by_its_own_columns_and_the_base_counts():
     assert found.p_click == pytest.approx(model.predict_one(ROW | {"old": 0.25}, variant="bare"))
 
 
+def test_an_ensemble_is_explained_with_the_crosses_that_only_a_member_has(tmp_path):
+    variants = {"plain": {}, "crossed": {"crosses": [["site", "views"]]}}
+    model = Model(SPEC, variants=variants, trials={"bagging": 2})
+    model.feed(ROWS)
+    found, export = model.explain(ROW), model.export(tmp_path / "mean.odds", uncertainty=True)
+    assert named(found).keys() == named(model.explain(ROW, variant="crossed")).keys()
+    assert found.uncertainty == pytest.approx(export.explain(ROW).uncertainty)
+
+
 @pytest.mark.parametrize("batch_rows", [None, 7])
 def test_importance_is_the_mean_of_the_rows_explanations(model, batch_rows):
     features, columns = defaultdict(float), defaultdict(float)

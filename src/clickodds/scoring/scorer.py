@@ -50,7 +50,8 @@ class Scorer:
             self._curves = calibrator.keys.copy(), calibrator.starts.copy(), calibrator.pairs.copy()
         layout = Layout(spec)
         self.names, uses = layout.names, layout.uses
-        self.uses = np.array(uses[self.number if self.number < len(uses) else 0], float)  # by column
+        # By column. The ensemble, which comes last, has whatever any of its members has.
+        self.uses = np.array(uses[self.number] if self.number < len(uses) else np.any(uses, axis=0), float)
         # These two fill in a workspace: its weights, and then its scores. The second returns the last margin.
         reader = RowReader(weights, self.number) if isinstance(weights, Learner) else weights
         self.read_within = reader.read_within
