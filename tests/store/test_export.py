@@ -180,3 +180,12 @@ def test_pickles_and_copies_work_in_every_state(tmp_path):
             if not model.is_export:
                 twin.learn_one(ROWS[1], 1)
                 assert model.explain(ROWS[1]) == found[0] != twin.explain(ROWS[1])
+
+
+def test_a_read_only_file_is_not_replaced(tmp_path):
+    model, path = trained(shop(500, 0)), tmp_path / "model.odds"
+    model.save(path)
+    path.chmod(0o444)
+    with pytest.raises(ClickoddsError, match="read-only"):
+        model.export(path)
+    assert not clickodds.load(path).is_export

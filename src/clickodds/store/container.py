@@ -46,6 +46,8 @@ def write_file(path: str | os.PathLike[str], contents: Contents) -> None:
     """Either the whole new file takes the place of the old one, or the old one stays."""
     if (path := Path(path).expanduser()).is_file() and read_suffixes(path.name)[0]:
         raise ModelFileError(f"The model would replace {path}. Give it a name that ends in .odds.")
+    if path.is_file() and not path.stat().st_mode & 0o222:  # a rename would take no notice
+        raise ModelFileError(f"{path} is read-only, as a published version is. Give another name.")
     try:
         with replacing(path) as draft, draft.open("w+b") as file:
             _write(sink := _Summing(file), contents)
