@@ -1,16 +1,19 @@
 """The real server as its model changes, and as it stops."""
 
+import asyncio
 import http.client
 import shutil
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from unittest.mock import Mock
 
 import psutil
 import pytest
 
 from clickodds.registry import Registry, publish
+from clickodds.serving.stage import Stager
 from clickodds.store import checksum_of
 from tests.serving_fixture import start_server, wait_for  # noqa: F401
 from tests.shop import shop, trained
@@ -139,3 +142,24 @@ def listens(server):
         return server.version()
     except (ConnectionError, http.client.HTTPException):
         return None
+
+
+def test_a_worker_that_fails_to_take_up_a_model_tries_again(versions, tmp_path, monkeypatch):
+    app = pytest.importorskip("clickodds.serving.app")
+    monkeypatch.setattr(app, "TIMEOUT", 0)
+    monkeypatch.setattr(app.gc, "freeze", Mock())
+    (old, new, _), served = versions, tmp_path / "model.odds"
+    put(versions[old][0], served)
+    stager, worker = Stager(served, None, tmp_path), app.App(tmp_path, None, 0.001)
+    monkeypatch.setattr(app, "Version", Mock(side_effect=[MemoryError, app.Version(new, versions[new][0])]))
+
+    async def follow():
+        worker.__rsgi_init__()
+        await asyncio.sleep(0)
+        put(versions[new][0], served)
+        stager.poll()
+        while new.encode() not in worker._get("/healthz")[1]:
+            await asyncio.sleep(0.001)
+
+    asyncio.run(asyncio.wait_for(follow(), 60))
+    assert app.Version.call_count == 2

@@ -121,14 +121,15 @@ class App:
                 self._status = status  # it was replaced while we were opening it
 
     async def _follow(self) -> None:
+        loaded = self._status.file  # a load that fails leaves this as it was, and so is tried again
         while True:
             await asyncio.sleep(min(self._poll_seconds, 0.1) / 2)
             try:
-                old, self._status = self._status, read_status(self._stage)
-                if self._status.file != old.file:
+                self._status = read_status(self._stage)
+                if self._status.file != loaded:
                     version = await asyncio.to_thread(self._load)
                     self._metrics.hand_over(self._version.usage, version.usage)
-                    self._version = version
+                    self._version, loaded = version, self._status.file
             except Exception:
                 log.exception("A worker could not take up %s.", self._status.version)
                 await asyncio.sleep(TIMEOUT)
