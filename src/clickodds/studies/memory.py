@@ -124,7 +124,9 @@ def subsampling(lab: Lab) -> Finding:
     return Finding(
         "Subsampling",
         "Every query with a click is learned, and a share r of the others at the weight 1/r. All rows of the "
-        "log's later half are scored, in 20 parts, each before it is learned. Bias is predicted against real clicks.",
+        "log's later half are scored, in 20 parts, each before it is learned. Bias is predicted against real clicks. "
+        "Each row is one draw of the sample: its intervals cover the scored rows, and not the luck of that draw, "
+        "which on a short log is larger. Another seed shows it.",
         "The weights make up for the rows that are left out, so the predictions need no correction (§4).",
         {"r": "{:g}", "Rows learned": COUNT, **LOSSES, "Bias": CHANGE},
         [
