@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +15,10 @@ from clickodds.joining.report import SILENT_CLICKS, JoinReport
 from clickodds.joining.settings import NEVER, SECOND, JoinSettings
 from clickodds.joining.tables import KEY, TIME, stacked, times
 from clickodds.joining.window import Window
-from clickodds.logs import ReadOptions, Source, find_sources, open_writer
-from clickodds.logs.writers import refuse_replacing
+from clickodds.logs import ReadOptions, Source, Writer, find_sources, open_writer
+from clickodds.logs.writers import Prepared, refuse_replacing
 from clickodds.pipeline.journal import Journal
-from clickodds.pipeline.threads import Workers
+from clickodds.pipeline.threads import Trailing, Workers
 
 _BUDGET = 0.01  # of rows that may be rejected, and of clicks that may be missed
 _SETTLED_ROWS = 100_000  # before these, the budget is judged only at the end
@@ -52,9 +53,24 @@ def join(
                 refuse_replacing(out, sources)
             sides.append(_Side(Feed(columns, workers, label), sources, "impressions" if label else "clicks"))
         run = _Join(how, sides[0], sides[1], complete)
-        for prepared in workers.map(writer.prepare, run.batches()):
-            writer.write(prepared)
+        behind = Trailing()
+        behind.enabled = workers.threads > 1
+        try:
+            for rows in run.tables():
+                behind.finish()  # one table is written while the next is joined, and no more wait
+                behind.do(partial(_write, rows, writer, workers), len(rows))
+        finally:
+            behind.finish()
         return run.finish()
+
+
+def _write(rows: pa.Table, writer: Writer, workers: Workers) -> None:
+    def prepare(first: int) -> Prepared:
+        part = rows.slice(first, _WRITTEN_ROWS)
+        return writer.prepare(pa.record_batch([each.combine_chunks() for each in part.columns], part.schema))
+
+    for prepared in workers.map(prepare, range(0, max(len(rows), 1), _WRITTEN_ROWS)):
+        writer.write(prepared)
 
 
 class _Side:
@@ -95,7 +111,7 @@ class _Join:
         self._complete, self._window = complete, Window(settings)
         self._columns: list[pa.Table] = []  # an empty table of those written so far
 
-    def batches(self) -> Iterator[pa.RecordBatch]:
+    def tables(self) -> Iterator[pa.Table]:
         impressions, clicks, window = self._impressions, self._clicks, self._window
         span, disorder = self._settings.window, self._settings.disorder
         silent = False
@@ -125,7 +141,7 @@ class _Join:
         )
         yield from self._close(ends - span)
         if not window.report.rows and self._columns:
-            yield pa.RecordBatch.from_pylist([], self._columns[0].schema)
+            yield self._columns[0]
 
     def finish(self) -> JoinReport:
         report = self._window.finish()
@@ -158,9 +174,8 @@ class _Join:
     def _labelled(self, table: pa.Table) -> pa.Table:
         return table.drop_columns([KEY, TIME]).add_column(0, self._settings.label, pa.array([], pa.int8()))
 
-    def _close(self, until: int) -> Iterator[pa.RecordBatch]:
+    def _close(self, until: int) -> Iterator[pa.Table]:
         if rows := self._window.close(until):
             rows = stacked([*self._columns, rows.drop_columns([KEY, TIME])])
             self._columns = [rows.schema.empty_table()]
-            for first in range(0, len(rows), _WRITTEN_ROWS):
-                yield from rows.slice(first, _WRITTEN_ROWS).combine_chunks().to_batches()
+            yield rows

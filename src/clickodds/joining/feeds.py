@@ -16,7 +16,6 @@ from clickodds.features.columns import Column
 from clickodds.features.inference import Profile
 from clickodds.features.outcomes import Faults
 from clickodds.features.spelling import show
-from clickodds.features.times import ISO
 from clickodds.joining.settings import NEVER, SECOND, Columns
 from clickodds.joining.tables import KEY, TIME, portable, times
 from clickodds.logs import Batch, Chunk, Source, TableBatch
@@ -144,7 +143,7 @@ class Feed:
         return batch
 
     def _microseconds(self, column: Column) -> Ints:
-        if not self.columns.time_format and len(column.array):
+        if not self.columns.time_format and len(column.array) and not pa.types.is_temporal(column.array.type):
             self.columns = replace(self.columns, time_format=_format_of(column))
         seconds = column.seconds(self.columns.time_format)
         column.faults.add(np.isnan(seconds), "no time", column.name)
@@ -175,8 +174,8 @@ def _column(batch: TableBatch, name: str, faults: Faults) -> Column:
 
 def _format_of(column: Column) -> str | None:
     profile = Profile([column.like(column.array, Faults())], np.zeros(len(column.array), bool))
-    if pa.types.is_temporal(column.array.type) or not profile.texts:
-        return ISO if profile.texts else None
+    if not profile.texts:
+        return None
     if len(formats := profile.time_formats) == 1:
         return formats[0]
     doubt = f"could be {' or '.join(map(repr, formats))}" if formats else "are in no format that is known"

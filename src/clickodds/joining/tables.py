@@ -7,12 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from clickodds.compiled import Bytes, Ints
+from clickodds.compiled import Bytes, Ints, Keys
 from clickodds.errors import InputError
 from clickodds.logs.formatting import readable
 from clickodds.logs.tables import single_array
 
 KEY, TIME = " key", " time"  # no log has these, as its names are trimmed
+_CACHED = 2**15  # keys that stay in the processor's cache
 
 
 def values(table: pa.Table, column: str) -> Any:
@@ -24,9 +25,22 @@ def times(table: pa.Table) -> Ints:
     return found
 
 
-def with_keys(table: pa.Table, keys: Any) -> pa.Table:
-    """A semi-join, which hashes `keys` and only scans the table."""
-    return table.filter(pc.is_in(table[KEY], pa.array(keys)))
+def pieces(table: pa.Table, column: str) -> list[Any]:
+    """A column of numbers as it lies, with no copy."""
+    return [chunk.to_numpy() for chunk in table[column].chunks]
+
+
+def likely_among(keys: Iterable[Keys], wanted: Keys) -> Ints:
+    """The places of all the keys that are `wanted`, and of about a sixteenth of the rest at most.
+
+    Few impressions are clicked. Keys are hashes, so their top bits spare the join most of the others.
+    """
+    bits = min(max((16 * len(wanted)).bit_length(), 16), 26)
+    shift, marked = np.uint64(64 - bits), np.zeros(2**bits, bool)
+    marked[(wanted >> shift).view(np.int64)] = True
+    parts = (part[first : first + _CACHED] for part in keys for first in range(0, len(part), _CACHED))
+    found = [marked.take((part >> shift).view(np.int64)) for part in parts]
+    return np.flatnonzero(np.concatenate([np.zeros(0, bool), *found]))
 
 
 def portable(batch: pa.RecordBatch, decimal_comma: bool) -> pa.Table:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from clickodds.compiled import Flags, Ints, Keys
 from clickodds.joining.report import JoinReport
 from clickodds.joining.settings import NEVER, SECOND, JoinSettings
-from clickodds.joining.tables import KEY, TIME, stacked, times, values, with_keys
+from clickodds.joining.tables import KEY, TIME, likely_among, pieces, stacked, times, values
 
 _REMEMBERED_WINDOWS, _REMEMBERED_ROWS = 3, 250_000  # ids are kept for the longer, to tell late from orphan
 _STEP_ROWS = 250_000
@@ -51,7 +51,7 @@ class Window:
     @property
     def worth_closing(self) -> bool:
         """Closing scans all that is held, so it waits for a fair share of new rows, and the cost stays linear."""
-        return self._fresh >= max(_STEP_ROWS, (len(self.past) + len(self.clicks)) // 16)
+        return self._fresh >= max(_STEP_ROWS, (len(self.past) + len(self.clicks)) // 4)
 
     def add_impressions(self, table: pa.Table, rank: int = 0) -> None:
         self._fresh += len(table)
@@ -118,19 +118,19 @@ class Window:
 
     def _repeats(self, keys: Keys, shown: Ints) -> Flags:
         recent = self.past.slice(self._past_before(int(shown[0]) - self.settings.window))
-        all_keys = np.concatenate([values(recent, KEY), keys])
-        in_order, repeats = np.sort(all_keys), np.zeros(len(all_keys), bool)
+        in_order = np.concatenate(parts := [*pieces(recent, KEY), keys])
+        in_order.sort()
+        repeats = np.zeros(len(in_order), bool)
         if len(twice := in_order[1:][in_order[1:] == in_order[:-1]]):
-            rows = np.flatnonzero(
-                pc.is_in(pa.array(all_keys), pa.array(twice)).to_numpy(zero_copy_only=False)
-            )
+            all_keys, rows = np.concatenate(parts), likely_among(parts, twice)
             rows = rows[np.argsort(all_keys[rows], kind="stable")]
-            gaps = np.diff(np.concatenate([times(recent), shown])[rows])
+            gaps = np.diff(np.concatenate([*pieces(recent, TIME), shown])[rows])
             repeats[rows[1:]] = (np.diff(all_keys[rows]) == 0) & (gaps <= self.settings.window)
         return repeats[len(recent) :]
 
     def _match(self, keys: Keys, shown: Ints, kept: Flags) -> Flags:
-        rows = np.flatnonzero(kept)
+        rows = likely_among([keys], values(self.clicks, KEY))
+        rows = rows[kept[rows]]
         click, row, delay = self._nearest(self.clicks, pa.table({KEY: keys[rows], TIME: shown[rows]}))
         inside = delay <= self.settings.window
         click, row, delay = click[inside], rows[row[inside]], delay[inside]
@@ -148,7 +148,9 @@ class Window:
         """Clicks that no impression can claim any more."""
         if not len(clicks):
             return
-        past = with_keys(self.past, values(clicks, KEY))
+        likely = np.zeros(len(self.past), bool)
+        likely[likely_among(pieces(self.past, KEY), values(clicks, KEY))] = True
+        past = self.past.filter(likely)
         past = past.filter(past["kept"])
         _, row, delay = self._nearest(clicks, past)
         clicked, late = values(past, "clicked")[row], delay > self.settings.window
@@ -171,7 +173,7 @@ class Window:
         return click[chosen], row[chosen], delay[chosen]
 
     def _past_before(self, time: int) -> int:
-        return sum(int(chunk.to_numpy().searchsorted(time)) for chunk in self.past[TIME].chunks)
+        return sum(int(part.searchsorted(time)) for part in pieces(self.past, TIME))
 
 
 def _first_of_each(groups: Ints, order: Ints) -> Ints:

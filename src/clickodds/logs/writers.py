@@ -16,6 +16,7 @@ from clickodds.logs.sources import Source, read_suffixes
 
 _FOREIGN = (".xlsx", ".xls", ".ods", ".zip", ".xz", ".orc", ".avro", ".npy", ".pkl", ".html")  # never CSV
 _GROUP_ROWS = 2**16  # Parquet row groups of this size can be read back in parallel, in little memory
+_SAMPLE_ROWS = 2**12
 
 
 class Prepared(NamedTuple):
@@ -49,7 +50,7 @@ class Writer:
     def write(self, batch: pa.RecordBatch | Prepared) -> None:
         schema, content = batch if isinstance(batch, Prepared) else self.prepare(batch)
         if self._schema is None:
-            self._begin(schema)
+            self._begin(schema, content)
         elif schema.names != self._schema.names and self._format != "jsonl":
             raise InputError(f"The columns to write changed from {self._schema.names} to {schema.names}.")
         if self._columnar is None:
@@ -74,12 +75,12 @@ class Writer:
             with suppress(OSError, ValueError):
                 self._columnar.close()
 
-    def _begin(self, schema: pa.Schema) -> None:
+    def _begin(self, schema: pa.Schema, first: Any = None) -> None:
         self._schema = schema
         if self._format == "parquet":
             import pyarrow.parquet as pq
 
-            self._columnar = pq.ParquetWriter(self._sink, schema)
+            self._columnar = pq.ParquetWriter(self._sink, schema, use_dictionary=_repetitive(first))
         elif self._format == "arrow":
             self._columnar = pa.ipc.new_file(self._sink, schema)
         elif self._format != "jsonl" and schema.names:
@@ -111,6 +112,16 @@ class Writer:
         if self._waiting:
             self._columnar.write_table(pa.Table.from_batches(self._waiting))
             self._waiting.clear()
+
+
+def _repetitive(first: pa.RecordBatch | None) -> list[str] | bool:
+    """The columns that suit a dictionary. Trying one on ids and times is most of the cost of writing them."""
+    import pyarrow.compute as pc
+
+    if first is None or len(first) < _SAMPLE_ROWS or any(map(pa.types.is_nested, first.schema.types)):
+        return True
+    sample = first.slice(0, _SAMPLE_ROWS)
+    return [name for name in sample.schema.names if len(pc.unique(sample[name])) < 0.75 * _SAMPLE_ROWS]
 
 
 def _cast_exactly(column: pa.Array, to: pa.DataType) -> pa.Array | None:

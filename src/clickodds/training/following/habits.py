@@ -82,7 +82,7 @@ class ClickRate(msgspec.Struct):
             if scale * min(self.clicked, self.weight - self.clicked) >= _FEWEST_CLICKS:
                 usual = self.clicked / self.weight
 
-                def reason(usual: float = usual, first: int = max(block - 3, 0)) -> str:
+                def reason(usual: float = usual, first: int = max(block - 1, 0)) -> str:
                     rate = sums[1, first:].sum() / sums[0, first:].sum()
                     return f"the click rate has gone from {usual:.2%} to {rate:.2%}."
 
