@@ -27,7 +27,7 @@ from clickodds.simulate.events import ID, TIME, events
 LONG_ROWS = 100_000_000
 
 _FILES = 20
-_HOURS = 100  # of the long log, a file for each
+_HOURLY_ROWS, _WARMING_ROWS = 1_000_000, 2_000_000  # a longer log has more hourly files, not larger ones
 _LANDED_ROWS, _LANDINGS = 50_000, 7
 _CAUGHT_UP = ("--follow", "--settle", "0s", "--until-idle", "0s")
 _NARROW_SPEC = {
@@ -67,7 +67,9 @@ def follow(bench: Bench) -> Iterator[Figure]:
 @case
 def follow_memory(bench: Bench) -> Iterator[Figure]:
     rows = bench.rows(LONG_ROWS)
-    run = bench.once(*calling(follow_and_watch), _raw_logs(rows, _HOURS))
+    # Compiling takes more memory than following does, and would hide any growth.
+    bench.once(*calling(follow_and_watch), _raw_logs(_WARMING_ROWS, 4))
+    run = bench.once(*calling(follow_and_watch), _raw_logs(rows, max(rows // _HOURLY_ROWS, 4)))
     *peaks, evicted = run.json()
     detail = (
         f"joining and learning {rows:,} rows in {run.seconds:.0f} s, evicting {evicted:,} features; "
