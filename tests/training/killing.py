@@ -23,6 +23,7 @@ def run(folder, arguments, point=None, calls=0):
     from clickodds.training.following import inflows
 
     window._STEP_ROWS = inflows.SAMPLE_ROWS = 2000  # so that a small log is joined in many steps
+    window._REMEMBERED_ROWS = 0  # or the steps would grow with what is remembered
     if point:
         home, _, name = point.rpartition(".")
         original, count = getattr(owner := pkgutil.resolve_name(home), name), itertools.count(1)
