@@ -8,6 +8,7 @@ from pathlib import Path
 
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -116,3 +117,15 @@ def test_a_cell_cannot_steer_a_terminal():
     assert shown.decode().splitlines() == [r"\x1b[2Jname", r"\x1b]0;title\x07 é"]
     os.close(reader)
     os.close(terminal)
+
+
+def test_parquet_has_dictionaries_only_for_columns_that_repeat(tmp_path):
+    few = pa.array([row % 7 for row in range(5000)])
+    kinds = [pa.float16(), pa.decimal32(9, 0), pa.decimal256(40, 2), pa.bool_(), pa.duration("s")]
+    others = {str(kind): pa.nulls(5000, kind) for kind in kinds}
+    batch = pa.record_batch({"id": range(5000), "few": few} | others)
+    with open_writer(tmp_path / "out.parquet") as writer:
+        writer.write(batch)
+    file = pq.ParquetFile(tmp_path / "out.parquet")
+    assert [file.metadata.row_group(0).column(at).has_dictionary_page for at in (0, 1)] == [False, True]
+    assert file.read().to_pydict() == batch.to_pydict()

@@ -120,8 +120,12 @@ def _repetitive(first: pa.RecordBatch | None) -> list[str] | bool:
 
     if first is None or len(first) < _SAMPLE_ROWS or any(map(pa.types.is_nested, first.schema.types)):
         return True
-    sample = first.slice(0, _SAMPLE_ROWS)
-    return [name for name in sample.schema.names if len(pc.unique(sample[name])) < 0.75 * _SAMPLE_ROWS]
+    return [
+        name
+        for name, column in zip(first.schema.names, first.slice(0, _SAMPLE_ROWS).columns, strict=True)
+        if pa.types.is_decimal(column.type)  # Arrow cannot count the narrow ones
+        or len(pc.unique(column)) < 0.75 * _SAMPLE_ROWS
+    ]
 
 
 def _cast_exactly(column: pa.Array, to: pa.DataType) -> pa.Array | None:
