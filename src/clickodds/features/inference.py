@@ -177,7 +177,12 @@ class Profile:
 
     @cached_property
     def _all_keys(self) -> Keys:
-        return np.concatenate([part.categories() for part in self._parts])
+        # Only their equality matters here, and timestamps would be spelled one by one.
+        parts = [
+            part.like(part.array.cast(pa.int64())) if pa.types.is_timestamp(part.array.type) else part
+            for part in self._parts
+        ]
+        return np.concatenate([part.categories() for part in parts])
 
     @cached_property
     def _keys(self) -> Keys:
