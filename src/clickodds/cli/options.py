@@ -1,5 +1,8 @@
 """Arguments and options that several commands take."""
 
+from collections.abc import Callable
+from functools import wraps
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias
 
@@ -43,13 +46,29 @@ Threads: TypeAlias = Annotated[
 ]
 
 
-def reading(
-    format: str | None, delimiter: str | None, encoding: str | None, header: bool | None, threads: int | None
-) -> dict[str, Any]:
-    return {
-        "format": format,
-        "delimiter": delimiter,
-        "encoding": encoding,
-        "header": header,
-        "threads": threads,
-    }
+Reading: TypeAlias = dict[str, Any]
+_READING = {
+    "format": Format,
+    "delimiter": Delimiter,
+    "encoding": Encoding,
+    "header": Header,
+    "threads": Threads,
+}
+
+
+def reads_logs(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options for reading a log, which reach it together as its `reading`."""
+
+    @wraps(command)
+    def gathering(**options: Any) -> None:
+        reading = {name: options.pop(name) for name in _READING}
+        command(**options, reading=reading)
+
+    parameters = [one for one in signature(command).parameters.values() if one.name != "reading"]
+    parameters += [
+        Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=kind)
+        for name, kind in _READING.items()
+    ]
+    gathering.__annotations__ = {one.name: one.annotation for one in parameters}
+    gathering.__dict__["__signature__"] = Signature(parameters)
+    return gathering

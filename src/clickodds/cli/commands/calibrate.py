@@ -4,11 +4,18 @@ from typing import Annotated, Literal
 from typer import Option, Typer
 
 from clickodds.cli.commands.evaluate import RowSettings
-from clickodds.cli.options import Data, Delimiter, Encoding, Format, Header, Json, ModelPath, Threads, reading
+from clickodds.cli.options import (
+    Data,
+    Json,
+    ModelPath,
+    Reading,
+    reads_logs,
+)
 from clickodds.cli.terminal import show, show_json, show_table
 from clickodds.errors import InputError
 
 
+@reads_logs
 def calibrate(
     model: ModelPath,
     data: Data,
@@ -19,12 +26,9 @@ def calibrate(
     ] = None,
     by: Annotated[str | None, Option(metavar="COL", help="Correct each value of this column.")] = None,
     settings: RowSettings = None,
-    format: Format = None,
-    delimiter: Delimiter = None,
-    encoding: Encoding = None,
-    header: Header = None,
-    threads: Threads = None,
     json: Json = False,
+    *,
+    reading: Reading,
 ) -> None:
     """Fit a model's calibrator again, on labelled rows that it has not learned."""
     import msgspec
@@ -43,7 +47,7 @@ def calibrate(
             by=by,
             settings=settings or (),
             watcher=watcher,
-            **reading(format, delimiter, encoding, header, threads),
+            **reading,
         )
     calibrated.save(out)
     fit = calibrated.calibration

@@ -5,15 +5,11 @@ from typer import Argument, Option, Typer
 
 from clickodds.cli.cluster_options import Ray
 from clickodds.cli.options import (
-    Delimiter,
-    Encoding,
-    Format,
-    Header,
     Json,
     Label,
     Raw,
-    Threads,
-    reading,
+    Reading,
+    reads_logs,
 )
 from clickodds.cli.terminal import show, show_json
 
@@ -28,6 +24,7 @@ RowSettings = Annotated[
 ]
 
 
+@reads_logs
 def evaluate(
     paths: Annotated[
         list[str], Argument(metavar="MODEL... DATA...", help="Runs or model files, and then labelled rows.")
@@ -46,13 +43,10 @@ def evaluate(
         Path | None,
         Option(metavar="PATH", help="A folder for report.html and metrics.json, or a .html file."),
     ] = None,
-    format: Format = None,
-    delimiter: Delimiter = None,
-    encoding: Encoding = None,
-    header: Header = None,
-    threads: Threads = None,
     ray: Ray = None,
     json: Json = False,
+    *,
+    reading: Reading,
 ) -> None:
     """Compare frozen models, and other systems' scores, on the same labelled rows."""
     import msgspec
@@ -77,7 +71,7 @@ def evaluate(
             raw=raw,
             watcher=watcher,
             ray=ray,
-            **reading(format, delimiter, encoding, header, threads),
+            **reading,
         )
     page = save_evaluation(result, out) if out else None
     if json:

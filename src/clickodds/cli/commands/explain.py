@@ -4,16 +4,12 @@ from typer import Option, Typer
 
 from clickodds.cli.options import (
     Data,
-    Delimiter,
-    Encoding,
-    Format,
-    Header,
     Json,
     ModelPath,
     Raw,
-    Threads,
+    Reading,
     VariantName,
-    reading,
+    reads_logs,
 )
 from clickodds.cli.terminal import figure, show, show_json, show_table
 
@@ -23,6 +19,7 @@ if TYPE_CHECKING:
 _WIDEST = 60  # characters of a value
 
 
+@reads_logs
 def explain(
     model: ModelPath,
     data: Data,
@@ -33,11 +30,8 @@ def explain(
     variant: VariantName = None,
     raw: Raw = False,
     json: Json = False,
-    format: Format = None,
-    delimiter: Delimiter = None,
-    encoding: Encoding = None,
-    header: Header = None,
-    threads: Threads = None,
+    *,
+    reading: Reading,
 ) -> None:
     """Say which features matter most in these rows, or why one row has its score."""
     import msgspec
@@ -46,12 +40,11 @@ def explain(
     from clickodds.model import load
     from clickodds.scoring import Explanation
 
-    how = reading(format, delimiter, encoding, header, threads)
     with display() as watcher:
         found = (
-            load(model).explain_nth(data, row, variant=variant, raw=raw, **how)
+            load(model).explain_nth(data, row, variant=variant, raw=raw, **reading)
             if row
-            else load(model).importance(data, top, variant=variant, watcher=watcher, **how)
+            else load(model).importance(data, top, variant=variant, watcher=watcher, **reading)
         )
     if json:
         show_json(msgspec.to_builtins(found))

@@ -4,21 +4,18 @@ from typing import Annotated
 from typer import Option, Typer
 
 from clickodds.cli.options import (
-    Delimiter,
-    Encoding,
-    Format,
-    Header,
     Json,
     ModelPath,
     Raw,
-    Threads,
+    Reading,
     VariantName,
-    reading,
+    reads_logs,
 )
 from clickodds.cli.terminal import figure, show, show_json, show_table
 from clickodds.errors import InputError
 
 
+@reads_logs
 def export(
     model: ModelPath,
     out: Annotated[Path, Option(metavar="FILE", help="Where to write it.")],
@@ -36,11 +33,8 @@ def export(
     variant: VariantName = None,
     raw: Raw = False,
     json: Json = False,
-    format: Format = None,
-    delimiter: Delimiter = None,
-    encoding: Encoding = None,
-    header: Header = None,
-    threads: Threads = None,
+    *,
+    reading: Reading,
 ) -> None:
     """Write a small file that only scores."""
     from clickodds.cli.progress import display
@@ -56,8 +50,7 @@ def export(
         made = source.export(
             out, bits=bits, max_size=max_size, uncertainty=uncertainty, variant=variant, raw=raw
         )
-        how = reading(format, delimiter, encoding, header, threads)
-        cost = data and source.export_cost(made, data, variant=variant, raw=raw, watcher=watcher, **how)
+        cost = data and source.export_cost(made, data, variant=variant, raw=raw, watcher=watcher, **reading)
     weights, size = made.nonzero(), out.stat().st_size
     if json:
         figures = {

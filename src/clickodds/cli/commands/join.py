@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option, Typer
 
 from clickodds.cli.join_options import ClickOn, ClickTime, Disorder, On, Time, TimeFormat, Window
-from clickodds.cli.options import Delimiter, Encoding, Format, Header, Json, Threads, reading
+from clickodds.cli.options import Json, Reading, reads_logs
 from clickodds.cli.terminal import say, show, show_json, show_table
 from clickodds.durations import show_duration
 
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from clickodds.joining import JoinReport
 
 
+@reads_logs
 def join(
     impressions: Annotated[str, Argument(metavar="IMPRESSIONS", help="A file, glob, folder or URI.")],
     clicks: Annotated[str, Argument(metavar="CLICKS", help="Likewise.")],
@@ -27,12 +28,9 @@ def join(
     complete: Annotated[
         bool, Option("--complete", help="No more clicks will come, so hold no impression back.")
     ] = False,
-    format: Format = None,
-    delimiter: Delimiter = None,
-    encoding: Encoding = None,
-    header: Header = None,
-    threads: Threads = None,
     json: Json = False,
+    *,
+    reading: Reading,
 ) -> None:
     """Label impressions with the clicks that followed them."""
     from clickodds import joining
@@ -50,7 +48,7 @@ def join(
         click_time=click_time,
         time_format=time_format,
         complete=complete,
-        **reading(format, delimiter, encoding, header, threads),
+        **reading,
     )
     for note in report.notes:
         say(note)

@@ -6,20 +6,17 @@ from typer import Option, Typer
 from clickodds.cli.cluster_options import Ray
 from clickodds.cli.options import (
     Data,
-    Delimiter,
-    Encoding,
-    Format,
-    Header,
     Keep,
     ModelPath,
     Raw,
-    Threads,
+    Reading,
     VariantName,
-    reading,
+    reads_logs,
 )
 from clickodds.errors import InputError
 
 
+@reads_logs
 def predict(
     model: ModelPath,
     data: Data,
@@ -29,12 +26,9 @@ def predict(
     raw: Raw = False,
     uncertainty: Annotated[bool, Option("--uncertainty", help="Add each row's uncertainty score.")] = False,
     variant: VariantName = None,
-    format: Format = None,
-    delimiter: Delimiter = None,
-    encoding: Encoding = None,
-    header: Header = None,
-    threads: Threads = None,
     ray: Ray = None,
+    *,
+    reading: Reading,
 ) -> None:
     """Score rows: one line out for each row in."""
     from clickodds.cli.progress import display
@@ -58,7 +52,7 @@ def predict(
             uncertainty=uncertainty,
             watcher=watcher,
             ray=ray,
-            **reading(format, delimiter, encoding, header, threads),
+            **reading,
         )
     if not rows:
         raise InputError(f"There are no rows in {', '.join(data)}.")

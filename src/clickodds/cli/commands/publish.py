@@ -4,7 +4,12 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option, Typer
 
 from clickodds.cli.commands.evaluate import RowSettings, Slices
-from clickodds.cli.options import Delimiter, Encoding, Format, Header, Json, Threads, VariantName, reading
+from clickodds.cli.options import (
+    Json,
+    Reading,
+    VariantName,
+    reads_logs,
+)
 from clickodds.cli.terminal import say, show, show_json
 
 if TYPE_CHECKING:
@@ -19,6 +24,7 @@ ModelName = Annotated[
 ]
 
 
+@reads_logs
 def publish(
     run: Annotated[Path, Argument(metavar="RUN", help="A run's folder or a model file.")],
     registry: RegistryPath,
@@ -52,12 +58,9 @@ def publish(
     report: Annotated[
         Path | None, Option(metavar="FILE", help="Write the gate's report here too, even on a refusal.")
     ] = None,
-    format: Format = None,
-    delimiter: Delimiter = None,
-    encoding: Encoding = None,
-    header: Header = None,
-    threads: Threads = None,
     json: Json = False,
+    *,
+    reading: Reading,
 ) -> None:
     """Make a model the live version, if it passes the release gate. A refusal has exit status 1."""
     from clickodds import registry as registries
@@ -80,7 +83,7 @@ def publish(
                 watcher=watcher,
                 slices=slices,
                 settings=settings or (),
-                **reading(format, delimiter, encoding, header, threads),
+                **reading,
             )
     except registries.Refused as refusal:
         if json:

@@ -8,16 +8,12 @@ from typer import Argument, Context, Exit, Option, Typer
 from clickodds.cli.commands.publish import CataloguePath, RegistryPath
 from clickodds.cli.options import (
     Data,
-    Delimiter,
-    Encoding,
-    Format,
-    Header,
     Json,
     Label,
+    Reading,
     Settings,
     SpecFile,
-    Threads,
-    reading,
+    reads_logs,
 )
 from clickodds.cli.terminal import show, show_json, show_table
 from clickodds.errors import InputError
@@ -91,6 +87,7 @@ def check(
 
 
 @signals.command()
+@reads_logs
 def init(
     data: Data,
     label: Label = None,
@@ -99,18 +96,15 @@ def init(
         Path, Option(metavar="FILE", help="If it exists, new columns are added as candidates.")
     ] = Path("signals.toml"),
     owner: Annotated[str, Option(metavar="TEAM", help="Who answers for these signals.")] = "unknown",
-    format: Format = None,
-    delimiter: Delimiter = None,
-    encoding: Encoding = None,
-    header: Header = None,
+    *,
+    reading: Reading,
 ) -> None:
     """Draft a catalogue from the first rows of a log."""
     from clickodds.cli.progress import display
     from clickodds.signals.editing import draft_catalogue
 
     with display() as watcher:
-        how = reading(format, delimiter, encoding, header, None)
-        added = draft_catalogue(data, out, spec=spec, label=label, owner=owner, watcher=watcher, **how)
+        added = draft_catalogue(data, out, spec=spec, label=label, owner=owner, watcher=watcher, **reading)
     if added:
         show_table(
             ["signal", "kind", "status"], [[each.label, each.kind, each.status] for each in added], left=3
@@ -119,6 +113,7 @@ def init(
 
 
 @signals.command()
+@reads_logs
 def vet(
     signal: SignalName,
     data: Data,
@@ -130,12 +125,9 @@ def vet(
         bool, Option("--allow", help="If it passes, mark it as allowed in the catalogue.")
     ] = False,
     max_memory: Annotated[str, Option(metavar="SIZE", help="The most that it may add to training.")] = "1GB",
-    format: Format = None,
-    delimiter: Delimiter = None,
-    encoding: Encoding = None,
-    header: Header = None,
-    threads: Threads = None,
     json: Json = False,
+    *,
+    reading: Reading,
 ) -> None:
     """Test a candidate signal, or with no catalogue a column, in one pass. A failure has exit status 1."""
     import msgspec
@@ -154,7 +146,7 @@ def vet(
             allow=allow,
             max_memory=max_memory,
             watcher=watcher,
-            **reading(format, delimiter, encoding, header, threads),
+            **reading,
         )
     if json:
         show_json(msgspec.to_builtins(found))

@@ -4,16 +4,12 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from clickodds.cli.options import (
-    Delimiter,
-    Encoding,
-    Format,
-    Header,
     Json,
     Label,
+    Reading,
     Settings,
     SpecFile,
-    Threads,
-    reading,
+    reads_logs,
 )
 from clickodds.cli.terminal import show, show_json, show_table
 
@@ -23,6 +19,7 @@ _NAMES = (
 )
 
 
+@reads_logs
 def study(
     names: Annotated[list[str] | None, Argument(metavar="[NAME]...", help=_NAMES)] = None,
     data: Annotated[
@@ -36,12 +33,9 @@ def study(
     settings: Settings = None,
     out: Annotated[Path, Option(metavar="FILE", help="Where to write the page.")] = Path("study.html"),
     rows: Annotated[int, Option(min=1, metavar="N", help="Rows to simulate, or to read and hold.")] = 400_000,
-    format: Format = None,
-    delimiter: Delimiter = None,
-    encoding: Encoding = None,
-    header: Header = None,
-    threads: Threads = None,
     json: Json = False,
+    *,
+    reading: Reading,
 ) -> None:
     """Run the paper's experiments, and write a page that sets the results beside its own."""
     from clickodds import studies
@@ -57,7 +51,7 @@ def study(
             settings=settings or (),
             rows=rows,
             watcher=watcher,
-            **reading(format, delimiter, encoding, header, threads),
+            **reading,
         )
     if json:
         return show_json(found.to_dict() | {"out": str(out)})

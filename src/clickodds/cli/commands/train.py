@@ -22,22 +22,19 @@ from clickodds.cli.follow_options import (
 from clickodds.cli.join_options import ClickOn, ClickTime, Disorder, On, Time, TimeFormat, Window
 from clickodds.cli.options import (
     Data,
-    Delimiter,
-    Encoding,
-    Format,
-    Header,
     Json,
     Keep,
     Label,
+    Reading,
     Settings,
     SpecFile,
-    Threads,
-    reading,
+    reads_logs,
 )
 from clickodds.cli.terminal import show, show_json
 from clickodds.errors import InputError
 
 
+@reads_logs
 def train(
     data: Data,
     label: Label = None,
@@ -89,13 +86,10 @@ def train(
     keep_versions: KeepVersions = None,
     max_loss: MaxLoss = None,
     max_bias: MaxBias = None,
-    format: Format = None,
-    delimiter: Delimiter = None,
-    encoding: Encoding = None,
-    header: Header = None,
-    threads: Threads = None,
     ray: Ray = None,
     json: Json = False,
+    *,
+    reading: Reading,
 ) -> None:
     """Learn a click model from a log, in one pass, or keep learning as it grows."""
     from clickodds import training
@@ -147,7 +141,7 @@ def train(
             keep=keep or (),
             watcher=watcher,
             ray=ray,
-            **reading(format, delimiter, encoding, header, threads),
+            **reading,
         )
     if json:
         show_json(run.result.to_dict() | {"run": str(run.folder)})

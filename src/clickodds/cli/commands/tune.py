@@ -6,16 +6,12 @@ from typer import Option, Typer
 from clickodds.cli.cluster_options import Ray
 from clickodds.cli.options import (
     Data,
-    Delimiter,
-    Encoding,
-    Format,
-    Header,
     Json,
     Label,
+    Reading,
     Settings,
     SpecFile,
-    Threads,
-    reading,
+    reads_logs,
 )
 from clickodds.cli.terminal import figure, show, show_json, show_table
 
@@ -33,6 +29,7 @@ _CHANGE = ["change", "95% interval"]
 _SHOWN = 10  # crosses that were tried and left out
 
 
+@reads_logs
 def tune(
     data: Data,
     label: Label = None,
@@ -49,13 +46,10 @@ def tune(
     tolerance: Annotated[
         float, Option(metavar="PERCENT", help="The log loss that a smaller model may cost.")
     ] = 0.03,
-    format: Format = None,
-    delimiter: Delimiter = None,
-    encoding: Encoding = None,
-    header: Header = None,
-    threads: Threads = None,
     ray: Ray = None,
     json: Json = False,
+    *,
+    reading: Reading,
 ) -> None:
     """Search for better rates, penalties, columns and crosses, and write the spec."""
     from clickodds import tuning
@@ -73,7 +67,7 @@ def tune(
             overwrite=overwrite,
             watcher=watcher,
             ray=ray,
-            **reading(format, delimiter, encoding, header, threads),
+            **reading,
         )
     if json:
         show_json(found.to_dict() | {"out": str(out)})
