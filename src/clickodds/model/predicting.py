@@ -12,7 +12,7 @@ import numpy as np
 
 from clickodds.compiled import Floats
 from clickodds.errors import InputError
-from clickodds.evaluation.calibration import Calibrator
+from clickodds.evaluation.calibration import CalibrationReport, Calibrator
 from clickodds.features.encoder import Encoded
 from clickodds.features.records import Record
 from clickodds.learning import Learner
@@ -53,6 +53,10 @@ class Predicting(ABC):
     @property
     @abstractmethod
     def rows(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def calibration(self) -> CalibrationReport | None: ...
 
     @abstractmethod
     def learn_one(self, row: Record, label: Any, weight: float = 1.0) -> float: ...
