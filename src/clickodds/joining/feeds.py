@@ -26,6 +26,7 @@ from clickodds.spec import find_column
 
 OUT_OF_ORDER = "a time so far out of order that later rows had been written (see --disorder)"
 _RECENT = 15  # a log has reached the median time of its last rows, which a few wild clocks cannot move
+_AHEAD = 24  # chunks that are read while a window is being closed. Each further open file gets half as many
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -86,7 +87,8 @@ class Feed:
         cursor = heapq.heappop(self._cursors)  # a file that cannot be read stays out
         source = cursor.source
         if cursor.batches is None:
-            cursor.batches = self._workers.map(self._stamp, source.chunks())
+            others = sum(other.batches is not None for other in self._cursors)
+            cursor.batches = self._workers.map(self._stamp, source.chunks(), _AHEAD >> others)
         for batch, table, faults in cursor.batches:
             first, cursor.line = cursor.line, cursor.line + batch.line_count
             if cursor.line <= cursor.start:

@@ -164,6 +164,8 @@ class Window:
         """Each click's place, its impression's and the delay: the first that it fits, or else the last before."""
         left = pa.table({KEY: impressions[KEY], "row": np.arange(len(impressions))})
         right = pa.table({KEY: clicks[KEY], "click": np.arange(len(clicks))})
+        if len(left) < len(right):  # Arrow builds its table from the right
+            left, right = right, left
         pairs = left.join(right, KEY, join_type="inner", use_threads=False)
         click, row = values(pairs, "click"), values(pairs, "row")
         delay = times(clicks)[click] - times(impressions)[row]

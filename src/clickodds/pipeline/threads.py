@@ -42,12 +42,14 @@ class Workers:
         self._pool.shutdown(cancel_futures=True)
         free_spares()
 
-    def map(self, function: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
-        """Each outcome as soon as it is ready, however slowly items come, with only a few waiting."""
+    def map(
+        self, function: Callable[[Item], Outcome], items: Iterable[Item], ahead: int = 0
+    ) -> Iterator[Outcome]:
+        """Each outcome as soon as it is ready, however slowly items come, with a few, or `ahead`, waiting."""
         if self.threads == 1:
             yield from map(function, items)
             return
-        waiting: queue.Queue[Future[Outcome] | BaseException | None] = queue.Queue(self.threads)
+        waiting: queue.Queue[Future[Outcome] | BaseException | None] = queue.Queue(max(self.threads, ahead))
         threading.Thread(target=self._feed, args=(function, items, waiting), daemon=True).start()
         while (entry := waiting.get()) is not None:
             if isinstance(entry, BaseException):
