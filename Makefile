@@ -11,7 +11,7 @@ demo: .venv/.base
 	$(BIN)/clickodds demo
 
 test: .venv/.dev
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
