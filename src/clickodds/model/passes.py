@@ -117,12 +117,12 @@ def plan_visits(
 
 def learn(trainer: Trainer, reader: Reader, watcher: Watcher, keep: Sequence[str], resume: bool) -> None:
     trainer.share_work_with(reader)
-    table = trainer.learner.table if trainer.spec.memory.limit else None  # on Ray, it would pin an old state
     for piece in watcher.lessons(trainer, reader, keep, resume):
-        evicted = table is None or table.evicted
+        # The limit is asked first: on Ray, reading the table would gather it.
+        below_limit = trainer.spec.memory.limit and not trainer.learner.table.evicted
         with uninterrupted():
             watcher.scored(piece, trainer.learn(piece), trainer.tally)
-        if not evicted and table is not None and table.evicted:
+        if below_limit and trainer.learner.table.evicted:
             watcher.noted(
                 "The model has reached memory.limit. From here on it evicts the features that matter least."
             )
