@@ -44,7 +44,10 @@ Header: TypeAlias = Annotated[
 Threads: TypeAlias = Annotated[
     int | None, Option(min=1, max=256, metavar="N", help="Threads for reading. No result depends on it.")
 ]
-
+Ray: TypeAlias = Annotated[
+    str | None,
+    Option(metavar="ADDRESS", help="Work on Ray: HOST:PORT, auto or local. No result depends on it."),
+]
 
 Reading: TypeAlias = dict[str, Any]
 _READING = {

@@ -3,11 +3,11 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from clickodds.cli.cluster_options import Ray
 from clickodds.cli.options import (
     Json,
     Label,
     Raw,
+    Ray,
     Reading,
     reads_logs,
 )

@@ -3,12 +3,12 @@ from typing import Annotated
 
 from typer import Option, Typer
 
-from clickodds.cli.cluster_options import Ray
 from clickodds.cli.options import (
     Data,
     Keep,
     ModelPath,
     Raw,
+    Ray,
     Reading,
     VariantName,
     reads_logs,

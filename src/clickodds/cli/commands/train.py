@@ -5,7 +5,6 @@ from typing import Annotated, Any
 
 from typer import Option, Typer
 
-from clickodds.cli.cluster_options import Ray
 from clickodds.cli.follow_options import (
     Clicks,
     Follow,
@@ -25,6 +24,7 @@ from clickodds.cli.options import (
     Json,
     Keep,
     Label,
+    Ray,
     Reading,
     Settings,
     SpecFile,

@@ -3,11 +3,11 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option, Typer
 
-from clickodds.cli.cluster_options import Ray
 from clickodds.cli.options import (
     Data,
     Json,
     Label,
+    Ray,
     Reading,
     Settings,
     SpecFile,
