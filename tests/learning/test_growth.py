@@ -1,12 +1,15 @@
 import signal
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from clickodds import Model
 from clickodds.compiled.arrays import used_up
-from clickodds.learning import index
+from clickodds.features.encoder import Encoder
+from clickodds.learning import Learner, index, table
 from clickodds.learning.index import FIRST_ROW, KeyIndex
+from clickodds.logs import TableBatch
 from tests.logged import RATES
 
 
@@ -15,7 +18,7 @@ def test_a_large_index_keeps_every_row_as_it_grows():
     keys[:FIRST_ROW] = KeyIndex(FIRST_ROW).keys()
     large = KeyIndex(len(keys), keys)
     large.rows_of(keys)  # fills the front
-    large = large.grown(2 * len(keys))
+    large = large.resized(2 * len(keys))
     np.testing.assert_array_equal(large.keys(), keys)
     np.testing.assert_array_equal(large.rows_of(keys)[FIRST_ROW:], np.arange(FIRST_ROW, len(keys)))
     assert not large.rows_of(keys[FIRST_ROW:] ^ np.uint64(1 << 20)).any()
@@ -34,7 +37,34 @@ def test_ctrl_c_while_the_table_grows_loses_nothing(monkeypatch, request):
         model.learn_one({"a": value}, True)
     monkeypatch.setattr(index, "used_up", interrupted)
     with pytest.raises(KeyboardInterrupt):
-        for value in range(1000, 2000):
-            scores = [model.predict_one({"a": known}) for known in range(0, 1000, 50)]
+        for value in range(1000, 5000):
+            scores = [model.predict_one({"a": known}) for known in range(0, 1000, 250)]
             model.learn_one({"a": value}, True)
-    assert [model.predict_one({"a": known}) for known in range(0, 1000, 50)] == scores
+    assert [model.predict_one({"a": known}) for known in range(0, 1000, 250)] == scores
+
+
+@pytest.mark.parametrize("distinct", [60_000, 9_000])
+def test_growing_ahead_of_need_changes_nothing_but_the_steps(monkeypatch, distinct):
+    """With fewer distinct ids, the forecast is wrong: they stop coming."""
+    monkeypatch.setattr(table, "_SMALL", 1024)
+    sizes, resized = [], KeyIndex.resized
+    monkeypatch.setattr(KeyIndex, "resized", lambda self, size: sizes.append(size) or resized(self, size))
+    ids = np.arange(60_000)
+    log = pa.table({"click": ids % 7 == 0, "id": ids % distinct})
+    spec = Model(label="click", features={"id": "category"}, learner=RATES).spec
+    results, states, steps = [], [], []
+    for share in (lambda done: None, lambda done: done / len(log)):
+        learner = Learner(spec)
+        for first in range(0, len(log), 500):
+            part = log.slice(first, 500).to_batches()[0]
+            batch = TableBatch(part, tuple(part.schema.names), 500, np.arange(500))
+            rows, features = Encoder(spec, labelled=True).encode(batch).examples
+            learner.learn(features, rows.label, rows.weight, rows.base)
+            learner.pace(share(first + 500))
+        results.append(learner.bytes)
+        states.append(learner.state())
+        steps.append(sizes.copy())
+        sizes.clear()
+    np.testing.assert_equal(*states)
+    assert results[0] == results[1]
+    assert len(steps[1]) < len(steps[0]) if distinct == len(log) else max(steps[1]) > max(steps[0])

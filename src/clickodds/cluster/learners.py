@@ -92,6 +92,9 @@ class DividedLearner(Learner):
     def look_ahead(self, examples: Examples) -> None:
         """Nothing: each actor has its own index."""
 
+    def pace(self, share: float | None) -> None:
+        """Nothing, for the same reason."""
+
     def _learn(
         self, features: Features, label: Floats, weight: Floats, base: Floats, found: object = None
     ) -> Floats:

@@ -21,6 +21,7 @@ Array: TypeAlias = NDArray[Any]
 _SMALL, _LARGE = 1 << 16, 1 << 27  # bytes. Between these, blocks are used again
 _PART = 1 << 23
 _MOST_SPARES = 6  # of each size
+_KEPT_BITS = 21  # spares up to this size outlast a pass: 24 MiB at most
 _spares: defaultdict[int, list[Bytes]] = defaultdict(list)  # by the logarithm of their size
 
 
@@ -45,8 +46,9 @@ def _keep(bits: int, block: Bytes) -> None:
 
 
 def free_spares() -> None:
-    """Give back the pages that `empty` has kept."""
-    _spares.clear()
+    """Give back the pages that `empty` has kept, but for the few that a small log would fault in again."""
+    for bits in range(_KEPT_BITS + 1, _LARGE.bit_length()):
+        _spares.pop(bits, None)
 
 
 def used_up(array: Array) -> Iterator[tuple[int, Array]]:
@@ -54,8 +56,9 @@ def used_up(array: Array) -> Iterator[tuple[int, Array]]:
     step = max(_PART // array.strides[0], 1)
     for start in range(0, len(array), step):
         yield start, (part := array[start : start + step])
-        if (whole := part.nbytes - (skipped := -part.ctypes.data % mmap.PAGESIZE)) >= mmap.PAGESIZE:
-            place, size = part.ctypes.data + skipped, whole - whole % mmap.PAGESIZE
+        if part.nbytes > _PART // 8:
+            skipped = -part.ctypes.data % mmap.PAGESIZE
+            place, size = part.ctypes.data + skipped, (part.nbytes - skipped) // mmap.PAGESIZE * mmap.PAGESIZE
             ctypes.CDLL(None).madvise(ctypes.c_void_p(place), ctypes.c_size_t(size), mmap.MADV_DONTNEED)
 
 

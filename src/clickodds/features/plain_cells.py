@@ -12,6 +12,7 @@ TILE = 56  # rows at a time: their keys stay in the cache, and one word holds th
 SCRATCH = 2 * TILE  # words
 
 _LONGEST = 48  # bytes. Above this, cells differ too much in length to be hashed side by side
+_LONGEST_MEAN = 24  # above this, one at a time is as fast
 _ZERO = ord("0")
 
 
@@ -25,6 +26,8 @@ def hash_plain(seed: Word, offsets: Address, text: Address, size: int, scratch: 
     """Write the keys of `TILE` cells at `scratch`. Returns a bit for each that `text_key` must do again."""
     odd, longer, words = np.uint64(0), ~np.uint64(0), scratch + 8 * TILE
     done, readable = 0, min(size - peek(np.int32, offsets + 4 * TILE), _LONGEST)
+    if peek(np.int32, offsets + 4 * TILE) - peek(np.int32, offsets) > TILE * _LONGEST_MEAN:
+        return longer
     while longer and done + 8 <= readable:
         longer = np.uint64(0)
         for i in range(0, TILE, 8):

@@ -12,7 +12,7 @@ import numpy as np
 from clickodds.compiled import Array, Floats, Ints, Keys, helper, kernel
 from clickodds.compiled.memory import Word, address_of, prefetch, signed, wide_product
 from clickodds.features.hashing import fold, pair, random_word, uniform
-from clickodds.learning.index import ABSENT, fetch, find, insert
+from clickodds.learning.index import ABSENT, fetch_spills, home, put, search
 from clickodds.spec import Spec, parse_size
 
 _BITS_PER_ENTRY = 12
@@ -133,12 +133,13 @@ def assign_rows(
         step += learns
         while at < len(absent) and absent[at, 0] < end:
             later = min(at + _AHEAD, len(absent) - 1)
+            prefetch(home(buckets, np.uint64(absent[min(later + _AHEAD, len(absent) - 1), 1])))
             prefetch(address_of(rows) + 4 * absent[later, 0])
-            fetch(buckets, np.uint64(absent[later, 1]))
+            fetch_spills(buckets, np.uint64(absent[later, 1]))
             place, key, at = absent[at, 0], np.uint64(absent[at, 1]), at + 1
-            row = find(buckets, key)
+            row, bucket = search(buckets, key)
             if row == ABSENT and learns and _admits(gate, key, step):
-                insert(buckets, key, size)
+                put(bucket, key, size)
                 row, size = size, size + 1
             rows[place] = row
     return len(weight), size, step

@@ -60,7 +60,7 @@ class KeyIndex:
         if keys is None:
             keys = np.zeros(FIRST_ROW, np.uint64)
             keys[INTERCEPT_ROW] = INTERCEPT_KEY
-        self.capacity = capacity
+        self.capacity = self.room = capacity  # its owner may hold `capacity` below the `room`
         self.buckets: Keys = aligned_zeros(8 * math.ceil(capacity / _LOAD), np.uint64, dense=True)
         self.size = len(keys)  # rows in use
         _insert_all(self.buckets, np.require(keys, requirements="W"))
@@ -72,8 +72,8 @@ class KeyIndex:
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "lookup"}
 
-    def grown(self, capacity: int) -> "KeyIndex":
-        """A larger one, which uses this up. Buckets are in the order of their keys, so both are walked once."""
+    def resized(self, capacity: int) -> "KeyIndex":
+        """Another, which uses this up. Buckets are in the order of their keys, so both are walked once."""
         index = KeyIndex(capacity, np.zeros(0, np.uint64))
         index.size, index.lookup = self.size, Lookup(index.buckets, self.lookup.front)
         for _, part in used_up(self.buckets):
@@ -117,27 +117,41 @@ def _count(bucket: Address) -> int:
 
 
 @helper
-def find(buckets: Keys, key: Word) -> int:
+def _is_full(bucket: Address) -> bool:
+    return bool(peek(np.uint32, bucket + _ROWS_AT + 4 * (_SLOTS - 1)) != ABSENT)
+
+
+@helper
+def search(buckets: Keys, key: Word) -> tuple[int, Address]:
+    """A key's row, and the bucket that has it or else has room for it."""
     bucket = home(buckets, key)
     while True:
-        found = bit_mask(load(np.uint64, 8, bucket) == key) & np.uint64(2**_SLOTS - 1)
-        if found:
-            return signed(peek(np.uint32, bucket + _ROWS_AT + 4 * trailing_zeros(found)))
-        if _count(bucket) < _SLOTS:
-            return ABSENT
+        row = signed(_row_in(bucket, key))
+        if (row != ABSENT) | (not _is_full(bucket)):
+            return row, bucket
         bucket = _next(buckets, bucket)
 
 
 @helper
-def insert(buckets: Keys, key: Word, row: int) -> None:
-    bucket = home(buckets, key)
-    while peek(np.uint32, bucket + _ROWS_AT + 4 * (_SLOTS - 1)) != ABSENT:
-        bucket = _next(buckets, bucket)
+def find(buckets: Keys, key: Word) -> int:
+    return search(buckets, key)[0]
+
+
+@helper
+def put(bucket: Address, key: Word, row: int) -> None:
     count = 0
     for slot in range(_SLOTS - 1):  # not `_count`: its wide load would wait for the last insert's stores
         count += peek_singly(np.uint32, bucket + _ROWS_AT + 4 * slot) != ABSENT
     poke(np.uint64, bucket + 8 * count, key)
     poke(np.uint32, bucket + _ROWS_AT + 4 * count, row)
+
+
+@helper
+def _insert(buckets: Keys, key: Word, row: int) -> None:
+    bucket = home(buckets, key)
+    while _is_full(bucket):
+        bucket = _next(buckets, bucket)
+    put(bucket, key, row)
 
 
 @helper
@@ -161,10 +175,12 @@ def absent_among(rows: Array, first: int, end: int) -> Word:
 
 
 @helper
-def fetch(buckets: Keys, key: Word) -> None:
-    """Start fetching what `find` will need for a key that is not in its home bucket."""
-    prefetch(home(buckets, key))
-    prefetch(home(buckets, key) + _BUCKET)
+def fetch_spills(buckets: Keys, key: Word) -> None:
+    """Once a key's home is in the cache, start fetching the buckets that it may have spilled to."""
+    bucket = home(buckets, key)
+    step = _BUCKET * _is_full(bucket)
+    prefetch(bucket + step)
+    prefetch(bucket + 2 * step)
 
 
 @helper
@@ -222,7 +238,7 @@ def find_rows(index: Lookup, keys: Keys, rows: Array, absent: Ints, thorough: bo
     for start in range(0, len(keys), len(absent)):
         count = probe(index, keys, rows, start, min(start + len(absent), len(keys)), absent)
         for at in range(count * thorough):
-            fetch(index.buckets, np.uint64(absent[min(at + _IN_FLIGHT, count - 1), 1]))
+            fetch_spills(index.buckets, np.uint64(absent[min(at + _IN_FLIGHT, count - 1), 1]))
             rows[absent[at, 0]] = find(index.buckets, np.uint64(absent[at, 1]))
 
 
@@ -230,10 +246,10 @@ def find_rows(index: Lookup, keys: Keys, rows: Array, absent: Ints, thorough: bo
 def _insert_all(buckets: Keys, keys: Keys) -> None:
     # In row order, so that the earliest and commonest keys are the ones that stay in their home bucket.
     if len(keys):
-        insert(buckets, keys[INTERCEPT_ROW], INTERCEPT_ROW)
+        _insert(buckets, keys[INTERCEPT_ROW], INTERCEPT_ROW)
     for row in range(FIRST_ROW, len(keys)):
         prefetch(home(buckets, keys[min(row + AHEAD // 4, len(keys) - 1)]))
-        insert(buckets, keys[row], row)
+        _insert(buckets, keys[row], row)
 
 
 @kernel
@@ -242,7 +258,9 @@ def _move(old: Keys, buckets: Keys) -> None:
         prefetch(bucket + STREAMED)
         prefetch(home(buckets, peek(np.uint64, bucket)) + STREAMED)
         for slot in range(_count(bucket)):
-            insert(buckets, peek(np.uint64, bucket + 8 * slot), peek(np.uint32, bucket + _ROWS_AT + 4 * slot))
+            _insert(
+                buckets, peek(np.uint64, bucket + 8 * slot), peek(np.uint32, bucket + _ROWS_AT + 4 * slot)
+            )
 
 
 @kernel

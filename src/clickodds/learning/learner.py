@@ -84,7 +84,8 @@ class Learner:
         else:
             count, owed = probe(index.lookup, features.keys, rows, start, end, absent), None
         most_new = count + int(np.diff(features.offsets).max(initial=0))
-        return Found(features, grid, rows, moved(absent[:count]), owed, most_new, evicted)
+        absent = absent[:count] if 2 * count > len(absent) else moved(absent[:count])
+        return Found(features, grid, rows, absent, owed, most_new, evicted)
 
     def learn(
         self, features: Features, label: Floats, weight: Floats, base: Floats, found: Found | None = None
@@ -144,6 +145,10 @@ class Learner:
             )
             self.admission.roll()
             table.make_room(int(features.offsets[1] - features.offsets[0]), self._importance)
+
+    def pace(self, share: float | None) -> None:
+        """That `share` of a pass is done."""
+        self.table.pace(share)
 
     def read(self, keys: Keys, model: int, weights: Floats, rates: Floats = NO_RATES) -> None:
         """Write the weight of each key, and its learning rate unless `rates` is empty. Changes nothing."""

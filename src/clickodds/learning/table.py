@@ -13,11 +13,13 @@ from clickodds.compiled import Array, Bytes, Flags, Keys, aligned_zeros
 from clickodds.compiled.arrays import free_spares, move
 from clickodds.errors import MemoryShortError, SpecError
 from clickodds.interrupts import uninterrupted
+from clickodds.learning.forecast import Forecast
 from clickodds.learning.index import BYTES_PER_KEY, FIRST_ROW, MAX_ROWS, KeyIndex
 
 EVICTED_SHARE = 0.2
-_FIRST_CAPACITY = 1024
+_FIRST_CAPACITY = 4096
 _SMALL = 1 << 20  # rows. Up to here growth is quick, and from here it stays under 40 bytes a feature
+_LEAP = 4  # times what is needed: the most that is set aside on a forecast
 _RUN = 1 << 16  # rows handled at once, where all at once would double the memory
 _HEADROOM = 200_000_000  # bytes to leave free
 
@@ -30,7 +32,7 @@ class Table:
         self.index = KeyIndex(max(FIRST_ROW, min(_FIRST_CAPACITY, self._most)))
         self.state = self._allocate(self.index.capacity, width)
         self.evicted = 0
-        self._rebuilding = threading.Lock()
+        self._rebuilding, self._forecast = threading.Lock(), Forecast()
 
     def current(self) -> tuple[int, KeyIndex]:
         """For other threads: how many features have been evicted, and the index as it has been since."""
@@ -74,6 +76,13 @@ class Table:
                 f"{free / 1e6:,.0f} MB are free. Set memory.limit, and it will evict what matters least instead."
             )
 
+    def pace(self, share: float | None) -> None:
+        """That `share` of a pass is done. At the end, room that was set aside in vain is given back."""
+        self._forecast.record(share, self.index.size)
+        if share == 1 and self.index.room > self.index.capacity:
+            with self._rebuilding, uninterrupted():
+                self.index = self.index.resized(self.index.capacity)
+
     def make_room(self, more: int, importance: Callable[[Array], Array]) -> None:
         """Grow, or at the limit evict, until `more` rows fit. `importance` ranks the rows that it is given."""
         if FIRST_ROW + 2 * more > self._most:
@@ -92,9 +101,20 @@ class Table:
             del self.index  # free the old one first
             self.index = KeyIndex(max(capacity, len(keys)), keys)
             return
-        if capacity > len(self.state):
-            self.state = move(self.rows, self._allocate(min(2 * capacity, self._most), self.state.shape[1]))
-        self.index = self.index.grown(capacity)
+        if capacity > self.index.room:
+            room, width = self._room_for(capacity), self.state.shape[1]
+            if room > len(self.state):
+                self.state = move(self.rows, self._allocate(min(2 * room, self._most), width))
+            self.index = self.index.resized(room)
+        self.index.capacity = capacity
+
+    def _room_for(self, capacity: int) -> int:
+        """A later capacity, if the pass is likely to need it. Only time depends on this: no saved byte does."""
+        room, expected = capacity, min(self._forecast.size(), self._most)
+        while _SMALL <= room < expected and self._grown(room) <= _LEAP * capacity:
+            room = min(self._grown(room), self._most)
+        affordable = room > capacity and 2 * room * (self.state.shape[1] + BYTES_PER_KEY) < free_memory()
+        return room if affordable else capacity
 
     def _evict(self, keys: Keys, importance: Callable[[Array], Array]) -> Keys:
         size = len(keys)

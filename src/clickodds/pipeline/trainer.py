@@ -101,6 +101,7 @@ class Trainer:
             if self.spec.calibration.method != "none" and not piece.place.repeated:
                 main = np.ascontiguousarray(p[:, self.spec.models.index(self.spec.main)])
                 self.tally.trailing.do(partial(self._counts.update, rows, main), len(rows))
+        self.learner.pace(piece.place.progress)
         self.tally.add(piece, p)
         return p
 
