@@ -218,7 +218,7 @@ def test_each_format_is_split_and_resumed_in_the_middle(cluster, name, tmp_path,
     run = train(log, tmp_path / "run", resume=True, ray="auto", **options)
     assert run.result.to_dict() == expected.result.to_dict()
     assert run.result.slices().equals(expected.result.slices())
-    assert np.array_equal(run.model._weights().table.rows, expected.model._weights().table.rows)
+    assert np.array_equal(run.model.weights.table.rows, expected.model.weights.table.rows)
 
 
 def test_a_table_in_memory_is_swept_into_a_file_where_memory_is_short(cluster, monkeypatch):
@@ -227,8 +227,8 @@ def test_a_table_in_memory_is_swept_into_a_file_where_memory_is_short(cluster, m
     monkeypatch.setattr(table, "_HEADROOM", 0)
     monkeypatch.setattr(table, "free_memory", lambda: 10_000)
     (divided := Model(spec)).learn(rows, ray="auto", batch_rows=500, threads=2)
-    assert isinstance(divided._weights().table.state.base, np.memmap)
-    assert np.array_equal(divided._weights().table.rows, local._weights().table.rows)
+    assert isinstance(divided.weights.table.state.base, np.memmap)
+    assert np.array_equal(divided.weights.table.rows, local.weights.table.rows)
 
     watcher = Stopper()
     Model(spec | {"memory": {"limit": "1MB"}}).learn(rows, ray="auto", watcher=watcher)

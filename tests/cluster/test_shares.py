@@ -73,8 +73,8 @@ def test_long_cells_travel_once_for_each_value():
 
 def test_a_model_scores_from_the_parcel_itself():
     model = trained(shop(2000, 1))
-    parcel = pack(model._weights())
+    parcel = pack(model.weights)
     table = unpack(parcel).table
-    assert np.array_equal(table.rows, model._weights().table.rows)
+    assert np.array_equal(table.rows, model.weights.table.rows)
     for array in (table.state, table.index.buckets):
         assert any(np.shares_memory(array, buffer) for buffer in parcel.buffers)

@@ -19,3 +19,10 @@ def test_scores_replace_neither_a_log_nor_each_other(tmp_path):
     assert log.read_bytes() == before
     with pytest.raises(InputError, match="one name"):
         model.predict_to(tmp_path / "p.csv", log, name="uncertainty", uncertainty=True)
+
+
+def test_a_log_with_no_rows_leaves_earlier_scores_as_they_were(tmp_path):
+    (out := tmp_path / "p.csv").write_text("earlier")
+    with pytest.raises(InputError, match="no rows in"):
+        trained(shop(500, 1)).predict_to(out, saved(shop(500, 1)[:0], tmp_path / "empty.csv"))
+    assert out.read_text() == "earlier"

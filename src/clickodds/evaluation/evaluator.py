@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Annotated, Any
 
 import msgspec
@@ -21,6 +22,7 @@ from clickodds.features.examples import Rows
 
 _TERMS_AT_ONCE = 1 << 17  # they are read once for each slicing, so they should stay in the cache
 _FEWEST_ROWS_AT_ONCE = 4096
+_MOST_WAITING = 4096  # rows
 _NO_QUERIES = np.zeros(0, np.uint64)
 
 
@@ -42,17 +44,27 @@ class Evaluator:
     """Sums each row's losses in bounded memory. The first model is the control.
 
     The results have the same bits whatever the batches, and wherever the state is saved and restored.
+    Making the sums takes longer than learning a few rows, so the first rows wait until a result is asked for.
     """
 
     def __init__(self, models: Sequence[str], slicings: Sequence[tuple[str, ...]] = ()) -> None:
         self.models = list(models)
         self.slicings = [tuple(columns) for columns in slicings]
-        # Each slice has a histogram for each model, so with more models they are coarser.
-        self._clear(fineness=5 - sum(len(models) > most for most in (4, 12, 32)), timed=False)
+        self.rows = 0
+        self._waiting: list[tuple[Rows, Floats]] | None = []  # None once there are sums
+
+    def _catch_up(self) -> None:
+        if (waiting := self._waiting) is not None:
+            counted = Evaluator(self.models, self.slicings)
+            # Each slice has a histogram for each model, so with more models they are coarser.
+            counted._clear(fineness=5 - sum(len(self.models) > most for most in (4, 12, 32)), timed=False)
+            for rows, p in waiting:
+                counted.update(rows, p)
+            vars(self).update(vars(counted))  # in one step, in case of Ctrl-C or of another reader
 
     def _clear(self, fineness: int, timed: bool) -> None:
         count = len(self.models)
-        self.rows = 0
+        self._waiting = None
         self._fineness = fineness
         self._position = np.zeros(3, np.uint64)  # see `deal_rows`
         self._timeline = Timeline(timed, count, fineness)
@@ -73,6 +85,11 @@ class Evaluator:
         if not (p.min() >= 0 and p.max() <= 1):
             row, model = np.argwhere(~((p >= 0) & (p <= 1)))[0]
             raise InputError(f"{self.models[model]!r} gave {p[row, model]}, which is not a probability.")
+        if self._waiting is not None and self.rows + len(rows) <= _MOST_WAITING:
+            self._waiting.append((_detached(rows), p.copy()))
+            self.rows += len(rows)
+            return
+        self._catch_up()
         if not self.rows and rows.time is not None:
             self._timeline = Timeline(True, len(self.models), self._fineness)
         usual = max(_TERMS_AT_ONCE // terms.term_count(len(self.models)), _FEWEST_ROWS_AT_ONCE)
@@ -111,14 +128,17 @@ class Evaluator:
     @property
     def logloss(self) -> float | None:
         """The control's log loss so far."""
+        self._catch_up()
         sums = self._timeline.tally.arrays()["sums"]
         return float(sums[..., terms.LOSS].sum() / sums[..., terms.WEIGHT].sum()) if self.rows else None
 
     def overall(self) -> dict[str, Metrics]:
+        self._catch_up()
         listed = list_metrics(self._whole())
         return {name: Metrics(*fields) for name, fields in zip(self.models, listed, strict=True)}
 
     def summary(self) -> Summary:
+        self._catch_up()
         influence = np.stack([area_influence(scores) for scores in np.moveaxis(self._group_scores, 2, 0)])
         whole = self._whole()._replace(auc_influence=influence[None])
         slices = self._family([(slices.tally, slices.labels()) for slices in self._slices])
@@ -161,6 +181,7 @@ class Evaluator:
 
     def state(self) -> dict[str, Array]:
         """Everything counted so far, as arrays of bytes. They are compressed, being mostly zeros."""
+        self._catch_up()
         packed = {name: pa.compress(_bytes_of(array), "zstd") for name, array in self._arrays().items()}
         packed["header"] = msgspec.json.encode(self._header())
         return {name: np.frombuffer(data, np.uint8) for name, data in packed.items()}
@@ -190,11 +211,19 @@ class Evaluator:
         """A copy for some of the models, in the order given."""
         if unknown := [name for name in names if name not in self.models]:
             raise InputError(f"There is no model {unknown[0]!r}.{suggest(unknown[0], self.models)}")
-        return self._gather([(self, self.models.index(name)) for name in names])
+        models = [self.models.index(name) for name in names]
+        if (waiting := self._waiting) is not None and len(models) == len(self.models):  # so it is as fine
+            chosen = Evaluator(names, self.slicings)
+            chosen.rows, chosen._waiting = self.rows, [(rows, p[:, models]) for rows, p in waiting]
+            return chosen
+        self._catch_up()
+        return self._gather([(self, model) for model in models])
 
     @staticmethod
     def join(parts: Sequence["Evaluator"]) -> "Evaluator":
         """One evaluator from several that `select` made, and that have since seen the same rows."""
+        for part in parts:
+            part._catch_up()
         if len({(part._position.tobytes(), part._fineness, *part.slicings) for part in parts}) > 1:
             raise InputError("Metrics cannot be joined unless they come from the same rows and slices.")
         return parts[0]._gather([(part, model) for part in parts for model in range(len(part.models))])
@@ -247,6 +276,12 @@ class Evaluator:
         for at, tally in enumerate(self._tallies()):
             arrays |= {f"{name}{at}": array for name, array in tally.arrays().items()}
         return arrays
+
+
+def _detached(rows: Rows) -> Rows:
+    """A slice's cells may be those of the user's table, which can change once it has been learned."""
+    slices = {name: own._replace(cells=pa.concat_arrays([own.cells])) for name, own in rows.slices.items()}
+    return replace(rows, slices=slices)
 
 
 def _bytes_of(array: Array) -> Array:

@@ -1,7 +1,7 @@
 """A log is read in two steps: it is cut into chunks in order, and the chunks are decoded in any order."""
 
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import PurePath
@@ -26,6 +26,7 @@ _SUFFIXES = {f".{name}": name for name in FORMATS} | {
     ".ffm": "libffm",
 }
 _CODECS = {".gz": "gzip", ".zst": "zstd", ".bz2": "bz2", ".lz4": "lz4"}
+_BRIEF_BYTES, _CELL_BYTES, _PACKING = 2**21, 4, 8
 
 Wanted: TypeAlias = Callable[[str], bool] | None  # which columns to decode; None is all
 
@@ -94,6 +95,7 @@ class Source:
     size: int | None  # in bytes
     cut: Callable[[], Iterator[Cut]]
     digest: Callable[[], str] | None = None
+    cells: int | None = None  # of a table in memory
 
     def chunks(self) -> Iterator[Chunk]:
         """Cut the source from its start. A stream can be cut only once."""
@@ -106,6 +108,20 @@ class Source:
         """Recognises the same content under any name, from samples of it. A stream has none."""
         with Naming(self.name):
             return self.digest() if self.digest else None
+
+
+def is_brief(sources: Iterable[Source]) -> bool:
+    """Whether all of these together are about one batch, which threads would only delay."""
+    size = 0
+    for source in sources:
+        if source.cells is not None:
+            size += _CELL_BYTES * source.cells
+        elif source.size is not None:
+            format, codec = read_suffixes(source.name)
+            size += source.size * (_PACKING if codec or format == "parquet" else 1)
+        if size > _BRIEF_BYTES or (source.size is None and source.cells is None):
+            return False
+    return True
 
 
 class Naming:

@@ -30,6 +30,11 @@ def is_pipe(source: Source) -> bool:
     return source.size is None and (source.name == "<stdin>" or not source.name.startswith("<"))
 
 
+def is_at_hand(source: Source) -> bool:
+    """Whether all of its rows are there already, as a file's or a table's are."""
+    return not is_pipe(source) and (source.size is not None or source.digest is not None)
+
+
 class _Pipe(io.FileIO):
     """Each read gathers a full block from a fast writer, and does not wait long for a slow one."""
 

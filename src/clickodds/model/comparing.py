@@ -26,7 +26,7 @@ from clickodds.pipeline.resolve import resolve
 from clickodds.pipeline.threads import Workers
 from clickodds.pipeline.trainer import Tally
 from clickodds.scoring import FrozenWeights, Scorer
-from clickodds.spec import Layout, Spec, literal_glob, read_spec
+from clickodds.spec import Spec, literal_glob, read_spec
 
 _OUTCOME = ("label", "weight", "impressions", "negatives_kept")  # the models must agree on these
 _FIRST_FOUND = ("time", "query", "columns")
@@ -48,7 +48,8 @@ class Frozen(Protocol):
 
     def scorer(self, variant: str | None = None, raw: bool = False) -> Scorer: ...
 
-    def _weights(self) -> Learner | FrozenWeights: ...
+    @property
+    def weights(self) -> Learner | FrozenWeights: ...
 
 
 class LearnedRowsError(InputError):
@@ -117,14 +118,14 @@ def compare(
             learned(name, "its calibration from these rows")
     if control:
         tally.evaluator = tally.evaluator.select([control, *(name for name in names if name != control)])
-    result = Result(shown, tally, progressive=False)
+    weights = [model.weights for model in models.values()]
+    nonzero = {
+        name: own.nonzero(scorer.number)
+        for own, scorers in zip(weights, entrants, strict=True)
+        for name, scorer in scorers.items()
+    }
+    result = Result(shown, tally, weights, nonzero, progressive=False)
     result.name = listing((source.name for source in sources), 1)
-    for model, scorers in zip(models.values(), entrants, strict=True):
-        weights = model._weights()
-        result.features += (weights.table if isinstance(weights, Learner) else weights).features
-        result.state_bytes += weights.bytes
-        for name, scorer in scorers.items():
-            result.models[name] = replace(result.models[name], nonzero=weights.nonzero(scorer.number))
     return result
 
 
@@ -154,7 +155,7 @@ def _judge(specs: Sequence[Spec], scores: Sequence[str], settings: list[str], **
     """How to read what happened. It has every model's columns, from which slices may yet be chosen."""
     tree: dict[str, Any] = {"features": {}, "time_formats": {}, "assume": {}}
     for spec in reversed(specs):
-        kinds = Layout(spec).kinds
+        kinds = spec.kinds
         tree |= {key: getattr(spec, key) for key in _OUTCOME}
         tree |= {key: value for key in _FIRST_FOUND if (value := getattr(spec, key))}
         tree["features"] |= kinds

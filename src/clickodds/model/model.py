@@ -159,10 +159,9 @@ class Model(Predicting):
 
     def result(self) -> Result:
         """The progressive metrics of everything learned so far."""
-        trainer = self._trained()
-        return Result(
-            self.spec, trainer.tally, trainer.learner, progressive=True, calibration=self._calibration
-        )
+        tally, learner = self._trained().tally, self.weights
+        nonzero = {name: learner.nonzero(number) for number, name in enumerate(self.spec.models)}
+        return Result(self.spec, tally, [learner], nonzero, progressive=True, calibration=self._calibration)
 
     def calibrate(self) -> CalibrationReport | None:
         """Fit the spec's calibrator to recent progressive predictions. Further learning drops it."""
@@ -254,7 +253,8 @@ class Model(Predicting):
     def __reduce__(self) -> tuple[Any, ...]:
         return Model.restore, (self.contents(),)
 
-    def _weights(self) -> Learner | FrozenWeights:
+    @property
+    def weights(self) -> Learner | FrozenWeights:
         return self._export.weights if self._export else self._trained().learner
 
     def _required(self) -> Container[str]:

@@ -11,7 +11,8 @@ from clickodds.errors import InputError
 from clickodds.features.encoder import Encoded, Encoder
 from clickodds.interrupts import uninterrupted
 from clickodds.logs import ReadOptions, Source, find_sources
-from clickodds.logs.streams import is_pipe
+from clickodds.logs.sources import is_brief
+from clickodds.logs.streams import is_at_hand, is_pipe
 from clickodds.pipeline.absences import Absences
 from clickodds.pipeline.audit import Audit
 from clickodds.pipeline.journal import Journal, RejectedRow
@@ -20,7 +21,7 @@ from clickodds.pipeline.queries import sampled
 from clickodds.pipeline.reading import Piece, Reader, Visit
 from clickodds.pipeline.threads import Workers
 from clickodds.pipeline.trainer import Tally, Trainer
-from clickodds.spec import Layout, Spec
+from clickodds.spec import Spec
 
 Outcome = TypeVar("Outcome")
 
@@ -54,7 +55,8 @@ class Reading:
 
     def reader(self, visits: Sequence[Visit], workers: Workers, number: int = 0) -> Reader:
         if self.ray is None:
-            return Reader(visits, workers, number, self.batch_rows)
+            alone = self.threads is None and is_brief(visit.source for visit in visits)
+            return Reader(visits, Workers(1) if alone else workers, number, self.batch_rows)
         from clickodds.cluster import connect
 
         return connect(self.ray).reader(visits, workers, number, self.batch_rows)
@@ -85,17 +87,11 @@ class Watcher:
 
     def lessons(self, trainer: Trainer, reader: Reader, keep: Sequence[str], resume: bool) -> Iterator[Piece]:
         """The pieces to learn. A log that would give a wrong model is refused."""
-        spec, journal, sources = (
-            trainer.spec,
-            trainer.tally.journal,
-            [visit.source for visit in reader.visits],
-        )
-        reader.bundled = True
+        spec, journal, reader.bundled = trainer.spec, trainer.tally.journal, True
+        sources = [visit.source for visit in reader.visits]
         pieces = Audit(spec, self.rejected, learning=True).watch(
             reader.pieces(learning_encoder(spec, keep), sample=spec.subsample < 1),
-            hold=all(
-                (source.size is not None or source.fingerprint) and not is_pipe(source) for source in sources
-            ),
+            hold=all(map(is_at_hand, sources)),
             may_be_empty=resume and any(map(journal.progress, sources)),
         )
         return sampled(spec, pieces, journal.open_query) if spec.subsample < 1 else pieces
@@ -151,7 +147,7 @@ def score(
     work: Callable[[Encoded], Outcome],
 ) -> Iterator[Outcome]:
     """What `work` makes of each batch of unlabelled rows, on worker threads and in order."""
-    journal, scored, absences = Journal(), 0, Absences(required, list(Layout(spec).kinds), watcher.noted)
+    journal, scored, absences = Journal(), 0, Absences(required, list(spec.kinds), watcher.noted)
     with Workers(reading.threads) as workers:
         reader = reading.reader([Visit(source) for source in reading.sources(data, spec)], workers)
         encoder, reader.bundled = Encoder(spec, labelled=False, keep=keep), True

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from clickodds.compiled import Floats
-from clickodds.errors import InputError
+from clickodds.errors import InputError, listing
 from clickodds.evaluation.calibration import CalibrationReport, Calibrator
 from clickodds.features.encoder import Encoded
 from clickodds.features.records import Record
@@ -61,8 +61,10 @@ class Predicting(ABC):
     @abstractmethod
     def learn_one(self, row: Record, label: Any, weight: float = 1.0) -> float: ...
 
+    @property
     @abstractmethod
-    def _weights(self) -> Learner | FrozenWeights: ...
+    def weights(self) -> Learner | FrozenWeights:
+        """What scorers read: the learner itself, or an export's frozen weights."""
 
     @abstractmethod
     def _required(self) -> Container[str]:
@@ -127,7 +129,7 @@ class Predicting(ABC):
         **reading: Any,
     ) -> Importance:
         """The columns, and the `top` features, that move the margins of these rows most."""
-        scorer, keys = self.scorer(variant, raw=True), self._weights().keys()
+        scorer, keys = self.scorer(variant, raw=True), self.weights.keys()
         return explaining.importance(
             scorer, keys, data, max(top, 0), Reading(**reading), watcher or _Warner()
         )
@@ -165,6 +167,8 @@ class Predicting(ABC):
             for rows, prepared in passes.score(self.spec, required, sources, how, watcher, keep, work):
                 writer.write(prepared)
                 count += rows
+            if not count:  # here, so that no file takes the place of `out`
+                raise InputError(f"There are no rows in {listing((source.name for source in sources), 3)}.")
         return count
 
     def evaluate(self, data: Any, **options: Any) -> Result:
@@ -179,7 +183,7 @@ class Predicting(ABC):
 
     def nonzero(self, variant: str | None = None) -> int:
         """How many weights are not zero."""
-        return self._weights().nonzero(self.scorer(variant).number)
+        return self.weights.nonzero(self.scorer(variant).number)
 
     def required_columns(self) -> list[str]:
         """The keys that a dict must have, if only as None: those never missing in training, and not assumed."""
@@ -189,7 +193,7 @@ class Predicting(ABC):
 
     def scorer(self, variant: str | None = None, raw: bool = False) -> Scorer:
         calibrated = not raw and variant in (None, self.spec.main)
-        return Scorer(self.spec, self._weights(), variant, self._calibrator if calibrated else None)
+        return Scorer(self.spec, self.weights, variant, self._calibrator if calibrated else None)
 
     def counting_scorer(self, usage: Usage) -> RecordScorer:
         """A scorer of dicts for one thread, which counts what it is given."""

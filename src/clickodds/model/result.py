@@ -1,6 +1,7 @@
 """What learning or evaluating gives back."""
 
 import os
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -27,29 +28,23 @@ class Result:
         self,
         spec: Spec,
         tally: Tally,
-        learner: Learner | FrozenWeights | None = None,
+        weights: Sequence[Learner | FrozenWeights],
+        nonzero: Mapping[str, int],
         *,
         progressive: bool,
         calibration: CalibrationReport | None = None,
     ) -> None:
+        """`nonzero` counts the weights of each model that has any."""
         journal = tally.journal
         self.spec, self.progressive, self.calibration = spec, progressive, calibration
         self.rows, self.skipped, self.repeated = journal.rows, journal.skipped, journal.repeated
         self.rejected, self.rejected_rows = journal.rejected, list(journal.rejected_rows)
-        self.unused_columns, self.notes = list(journal.unused), list(journal.notes)
-        table = learner.table if isinstance(learner, Learner) else learner
-        self.features = table.features if table else 0
-        self.state_bytes = learner.bytes if learner else 0
-        self.evicted = learner.table.evicted if isinstance(learner, Learner) else 0
-        self.models = {
-            name: ModelRecord(
-                **msgspec.structs.asdict(metrics), nonzero=learner.nonzero(model) if learner else None
-            )
-            for model, (name, metrics) in enumerate(tally.evaluator.overall().items())
-        }
-        if (first := next(iter(self.models.values()))).logloss is not None and first.auc is None:
-            self.notes.append(ONE_CLASS)
-        self._evaluator = tally.evaluator.select(list(self.models))  # a copy: the model may learn on
+        self.unused_columns, self._notes = list(journal.unused), list(journal.notes)
+        self.features = sum((own.table if isinstance(own, Learner) else own).features for own in weights)
+        self.state_bytes = sum(own.bytes for own in weights)
+        self.evicted = sum(own.table.evicted for own in weights if progressive and isinstance(own, Learner))
+        self._nonzero = nonzero
+        self._evaluator = tally.evaluator.select(tally.evaluator.models)  # a copy: the model may learn on
         self._columns = [
             ColumnRecord(name, spec.features[name], share) for name, share in tally.coverage().items()
         ]
@@ -58,6 +53,19 @@ class Result:
             for cause, seen in journal.causes.items()
         ]
         self.name = "run"
+
+    @cached_property
+    def models(self) -> dict[str, ModelRecord]:
+        """The metrics of each model on all the rows, the control first."""
+        return {
+            name: ModelRecord(**msgspec.structs.asdict(metrics), nonzero=self._nonzero.get(name))
+            for name, metrics in self._evaluator.overall().items()
+        }
+
+    @cached_property
+    def notes(self) -> list[str]:
+        control = next(iter(self.models.values()))
+        return self._notes + [ONE_CLASS] * (control.logloss is not None and control.auc is None)
 
     @cached_property
     def record(self) -> RunRecord:
@@ -85,19 +93,9 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
-        names = (
-            "rows",
-            "rejected",
-            "skipped",
-            "repeated",
-            "features",
-            "state_bytes",
-            "evicted",
-            "unused_columns",
-        )
-        plain: dict[str, Any] = msgspec.to_builtins(
-            {name: getattr(self, name) for name in (*names, "models", "notes")}
-        )
+        counts = ("rows", "rejected", "skipped", "repeated", "features", "state_bytes", "evicted")
+        names = (*counts, "unused_columns", "models", "notes")
+        plain: dict[str, Any] = msgspec.to_builtins({name: getattr(self, name) for name in names})
         return plain
 
     def __repr__(self) -> str:

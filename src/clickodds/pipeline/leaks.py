@@ -4,19 +4,23 @@ No honest signal tells clicked rows from the rest by itself, so a few one-column
 of the first rows clears nearly every column, and only a suspect is tried on them all.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
+from pyarrow._compute import call_function
 
-from clickodds.compiled import Flags, Floats, Ints, Keys
+from clickodds.compiled import Flags, Floats, Ints, Keys, empty, kernel
 from clickodds.features.columns import Column
+from clickodds.features.examples import Features
 from clickodds.features.outcomes import Faults
 from clickodds.features.texts import TAG
 from clickodds.logs import TableBatch
+from clickodds.pipeline.leak_rules import PRESENT, RULES, UNUSUAL, Cells, try_rules
 from clickodds.pipeline.sample import SAMPLE_ROWS, Sample
 from clickodds.spec import Spec, find_column, literal_glob
 
@@ -25,7 +29,11 @@ PROOF = 50  # clicks that a column must separate to be left out
 
 _SUSPECTED = "seems to give the label away"
 _FEWEST_CLICKS, _FEWEST_UNCLICKED = 5, 20
-_COMMON, _FEW = 5, 8  # a telling value is in this many rows, and is one of so few that they cannot fit noise
+_PLAIN = {form.id for form in (pa.binary(), pa.string(), pa.int32(), pa.int64(), pa.float32(), pa.float64())}
+_MAY_MARK_SOME = np.array([rule in (PRESENT, UNUSUAL) for rule in range(len(RULES))])
+
+# Some columns, their cells on the tested rows, and which of those rows were clicked.
+_Group: TypeAlias = tuple[Sequence[str], Cells, Flags]
 
 
 class Leak(NamedTuple):
@@ -35,6 +43,7 @@ class Leak(NamedTuple):
 
 class _Look(NamedTuple):
     rows: int  # of each label
+    columns: int  # of a table, at once
     almost_all: float
     # A column may mark only a part of the clicks, as a conversion does. So may a strong signal in a log with
     # few unclicked rows kept, so this takes more purity.
@@ -42,21 +51,13 @@ class _Look(NamedTuple):
     only_clicks: float
 
 
-_GLANCE, _CLOSE = _Look(400, 0.85, 2, 0.85), _Look(SAMPLE_ROWS, 0.95, 20, 0.99)
-
-
-class _Cells(NamedTuple):
-    """One column's values on the tested rows. Those that are missing or zero are left out."""
-
-    rows: Ints
-    keys: Keys
-    numbers: Floats  # infinite where the value is no number
-    clicked: Flags  # for every tested row
+_GLANCE, _CLOSE = _Look(400, 64, 0.85, 2, 0.85), _Look(SAMPLE_ROWS, 1, 0.95, 20, 0.99)
 
 
 def screen_leaks(spec: Spec, sample: Sample, offered: Sequence[str], note: Callable[[str], None]) -> Spec:
     """Name each column that gives the label away. If it was only inferred, and there is proof, leave it out."""
-    taken = {find_column(name, offered) for name in (TAG, *spec.roles.values(), *spec.features)}
+    known = dict.fromkeys(offered)
+    taken = {find_column(name, known) for name in (TAG, *spec.roles.values(), *spec.features)}
     inferred = [name for name in offered if name not in taken] if spec.infers else []
     columns = [name for name in (*spec.features, *inferred) if not spec.ignores(name)]
     for name, leak in find_leaks(spec, sample, columns).items():
@@ -86,54 +87,25 @@ def find_leaks(spec: Spec, sample: Sample, columns: Sequence[str]) -> dict[str, 
     for look in (_GLANCE, _CLOSE):
         if columns:
             read = _of_tables if sample.tables else _of_text
-            found = read(spec, sample, columns, look.rows)
-            leaks = {name: leak for name, cells in found if (leak := _test(cells, look))}
+            groups = read(spec, sample, columns, look)
+            leaks = {name: leak for group in groups for name, leak in _leaks_in(*group, look)}
             columns = list(leaks)
     return leaks
 
 
-def _test(cells: _Cells, look: _Look) -> Leak | None:
-    clicks = int(np.count_nonzero(cells.clicked))
-    others, leaks = len(cells.clicked) - clicks, []
-    for flagged, how, partly in _rules(cells, look.almost_all):
-        hits = int(np.count_nonzero(flagged & cells.clicked))
-        misses = int(np.count_nonzero(flagged)) - hits
-        purity = hits / max(hits + misses, 1)
-        whole = min(purity, hits / clicks, 1 - misses / others) >= look.almost_all
-        part = hits >= look.some_clicks and purity >= look.only_clicks and clicks < 2 * others
-        if whole or (partly and part):
-            counts = f"{hits:,} of {clicks:,} clicked rows and {misses:,} of {others:,} others"
-            leaks.append(Leak(f"it {how} on {counts}", hits))
-    return max(leaks, key=lambda leak: leak.clicks, default=None)
-
-
-def _rules(cells: _Cells, almost_all: float) -> Iterator[tuple[Flags, str, bool]]:
-    """Ways to guess from the column alone which rows were clicked, and whether some of them would be enough."""
-
-    def rows_with(chosen: Flags | slice) -> Flags:
-        flagged = np.zeros(len(cells.clicked), bool)
-        flagged[cells.rows[chosen]] = True
-        return flagged
-
-    yield (present := rows_with(slice(None))), "has a value", True
-    yield ~present, "is empty or zero", False
-    if not len(cells.rows):
-        return
-
-    on_click = cells.clicked[cells.rows]
-    _, value, seen = np.unique(cells.keys, return_inverse=True, return_counts=True)
-    clicks = np.bincount(value, on_click)
-    usual = rows_with(value == (seen - clicks).argmax())
-    yield present & ~usual, "differs from its usual value", True
-    if len(telling := np.flatnonzero((seen >= _COMMON) & (clicks >= almost_all * seen))):
-        chosen = telling[np.argsort(-seen[telling], kind="stable")[:_FEW]]
-        yield rows_with(np.isin(value, chosen)), "has one of a few telling values", False
-
-    known = np.isfinite(cells.numbers)
-    if len(numbers := np.sort(cells.numbers[on_click & known])):
-        low, high = numbers[len(numbers) // 50], numbers[-1 - len(numbers) // 50]
-        yield rows_with(known & (cells.numbers >= low)), f"is at least {low:g}", False
-        yield rows_with(known & (cells.numbers <= high)), f"is at most {high:g}", False
+def _leaks_in(names: Sequence[str], cells: Cells, clicked: Flags, look: _Look) -> Iterator[tuple[str, Leak]]:
+    flagged, bounds = try_rules(cells, clicked, look.almost_all)
+    clicks = int(np.count_nonzero(clicked))
+    others, misses, hits = len(clicked) - clicks, flagged[..., 0], flagged[..., 1]
+    purity = hits / np.maximum(hits + misses, 1)
+    whole = np.minimum(purity, np.minimum(hits / clicks, 1 - misses / others)) >= look.almost_all
+    part = (hits >= look.some_clicks) & (purity >= look.only_clicks) & (clicks < 2 * others)
+    separated = hits * (whole | (part & _MAY_MARK_SOME))
+    for column in separated.any(1).nonzero()[0]:
+        rule = separated[column].argmax()
+        missed, hit = flagged[column, rule].tolist()
+        counts = f"{hit:,} of {clicks:,} clicked rows and {missed:,} of {others:,} others"
+        yield names[column], Leak(f"it {RULES[rule].format(*bounds[column])} on {counts}", hit)
 
 
 def _tested(clicked: Flags, most: int) -> Ints:
@@ -146,26 +118,48 @@ def _tested(clicked: Flags, most: int) -> Ints:
     return np.sort(np.concatenate([rows[:: max(1, len(rows) // most)] for rows in parts]))
 
 
-def _of_tables(spec: Spec, sample: Sample, columns: Sequence[str], most: int) -> Iterator[tuple[str, _Cells]]:
-    batches = [(batch, batch.table.schema.names) for batch in sample.tables]
-    labels = np.concatenate([_column(*each, spec.label or "", None).numbers() for each in batches])
+def _of_tables(spec: Spec, sample: Sample, columns: Sequence[str], look: _Look) -> Iterator[_Group]:
+    labels = sample.labels
     readable = np.flatnonzero(np.isfinite(labels))
-    if not len(tested := readable[_tested(labels[readable] > 0, most)]):
+    if not len(tested := readable[_tested(labels[readable] > 0, look.rows)]):
         return
-    left = tested[-1] + 1 - np.cumsum([0, *(len(batch.lines) for batch in sample.tables[:-1])])
-    for name in columns:
-        parts = [
-            _values(_column(*each, name, rows)) for each, rows in zip(batches, left, strict=True) if rows > 0
-        ]
-        keys, numbers = (np.concatenate(each)[tested] for each in zip(*parts, strict=True))
-        rows = np.flatnonzero(~np.isnan(numbers) & (numbers != 0))
-        yield name, _Cells(rows, keys[rows], numbers[rows], labels[tested] > 0)
+    shares = list(_shares(tested, [len(batch.lines) for batch in sample.tables]))
+    for first in range(0, len(columns), look.columns):
+        names = columns[first : first + look.columns]
+        shape = len(names), len(tested)
+        keys, numbers = (empty(shape[0] * shape[1], form).reshape(shape) for form in (np.uint64, np.float64))
+        for batch, (places, rows) in zip(sample.tables, shares, strict=True):
+            for members, column in _joined(sample, batch, names, rows) if len(rows) else ():
+                own = (each.reshape(len(members), -1) for each in _values(column))
+                keys[members, places], numbers[members, places] = own
+        starts, rows = np.arange(len(names) + 1) * len(tested), np.arange(len(tested), dtype=np.int32)
+        yield (
+            names,
+            Cells(starts, np.tile(rows, len(names)), keys.ravel(), numbers.ravel()),
+            labels[tested] > 0,
+        )
 
 
-def _column(batch: TableBatch, names: Sequence[str], name: str, rows: int | None) -> Column:
-    found = find_column(name, names)
-    array = pa.nulls(len(batch.lines), pa.binary()) if found is None else batch.table.column(found)
-    return Column(name, array[:rows], Faults(), batch.decimal_comma)
+def _shares(tested: Ints, lengths: list[int]) -> Iterator[tuple[slice, Ints]]:
+    """For each of some runs of rows, where its own are among the `tested`, and which of its rows they are."""
+    starts = np.cumsum([0, *lengths])
+    for start, (first, end) in zip(starts, pairwise(tested.searchsorted(starts)), strict=False):
+        yield slice(first, end), tested[first:end] - start
+
+
+def _joined(
+    sample: Sample, batch: TableBatch, names: Sequence[str], rows: Ints
+) -> Iterator[tuple[list[int], Column]]:
+    """These rows of the columns. Those of one plain type are read end to end, as one."""
+    found, groups = [sample.cells(batch, name) for name in names], defaultdict(list)
+    arrays = [pa.nulls(len(batch.lines), pa.binary()) if array is None else array for array in found]
+    for at, array in enumerate(arrays):
+        groups[array.type.id if array.type.id in _PLAIN else -1 - at].append(at)
+    picks = pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(rows)])
+    taken = call_function("take", [pa.RecordBatch.from_arrays(arrays, names), picks]).columns
+    for members in groups.values():
+        array = pa.concat_arrays([taken[at] for at in members]) if members[1:] else taken[members[0]]
+        yield members, Column(names[members[0]], array, Faults(), batch.decimal_comma)
 
 
 def _values(column: Column) -> tuple[Keys, Floats]:
@@ -181,24 +175,42 @@ def _values(column: Column) -> tuple[Keys, Floats]:
     return numbers.view(np.uint64), numbers
 
 
-def _of_text(spec: Spec, sample: Sample, columns: Sequence[str], most: int) -> Iterator[tuple[str, _Cells]]:
+def _of_text(spec: Spec, sample: Sample, columns: Sequence[str], look: _Look) -> Iterator[_Group]:
     parts, labelled, clicked = [], [], np.zeros(0, bool)
-    for rows, features in sample.examples(Spec(features=dict.fromkeys(columns, "list"), infer=False)):
+    for rows, features in sample.first_examples(Spec(features=dict.fromkeys(columns, "list"), infer=False)):
         parts.append(features)
         labelled.append(np.flatnonzero(rows.weight))  # a line with no label is not unclicked
         clicked = np.append(clicked, rows.label[labelled[-1]] > 0)
-        if most < np.count_nonzero(clicked) < len(clicked) - most:
+        if look.rows < np.count_nonzero(clicked) < len(clicked) - look.rows:
             break
-    if not len(tested := _tested(clicked, most)):
+    if not len(tested := _tested(clicked, look.rows)):
         return
-    starts = np.cumsum([0, *map(len, labelled)])
-    taken = [
-        features.take(known[tested[(start <= tested) & (tested < end)] - start])
-        for features, known, (start, end) in zip(parts, labelled, pairwise(starts), strict=True)
-    ]
-    row = np.repeat(np.arange(len(tested)), np.concatenate([np.diff(each.offsets) for each in taken]))
-    keys, values, numbers = (np.concatenate(each) for each in list(zip(*taken, strict=True))[1:])
-    order = np.argsort(numbers, kind="stable")
-    groups = np.split(order, numbers[order].searchsorted(np.arange(1, len(columns) + 1)))[1:]
-    for name, own in zip(columns, groups, strict=True):
-        yield name, _Cells(row[own], keys[own], values[own].astype(np.float64), clicked[tested])
+    shares = zip(parts, labelled, _shares(tested, list(map(len, labelled))), strict=True)
+    chosen = [(features, known[rows], int(places.start)) for features, known, (places, rows) in shares]
+    sizes = np.zeros(1 + len(columns), np.int64)
+    for features, own, _ in chosen:
+        _count_by_column(features, own, sizes)
+    starts = sizes.cumsum()
+    cells = Cells(starts, *(empty(starts[-1], form) for form in (np.int32, np.uint64, np.float64)))
+    ends = starts.copy()
+    for part in chosen:
+        _deal_to_columns(*part, ends, cells)
+    yield columns, cells, clicked[tested]
+
+
+@kernel
+def _count_by_column(features: Features, rows: Ints, sizes: Ints) -> None:
+    """Here and below, each row's intercept is passed over."""
+    for row in rows:
+        for at in range(features.offsets[row] + 1, features.offsets[row + 1]):
+            sizes[features.columns[at]] += 1
+
+
+@kernel
+def _deal_to_columns(features: Features, rows: Ints, first: int, ends: Ints, cells: Cells) -> None:
+    """Add the features of these rows, numbered from `first`, at the `ends` of their columns."""
+    for number, row in enumerate(rows):
+        for at in range(features.offsets[row] + 1, features.offsets[row + 1]):
+            place = ends[features.columns[at] - 1]
+            cells.rows[place], cells.keys[place] = first + number, features.keys[at]
+            cells.numbers[place], ends[features.columns[at] - 1] = features.values[at], place + 1

@@ -1,7 +1,7 @@
 """From a spec with guesses and "auto" left in it to one with none, by looking at the first rows."""
 
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from itertools import pairwise
 
 from msgspec.structs import replace
@@ -12,7 +12,7 @@ from clickodds.features.inference import Profile, kind_of_cell
 from clickodds.features.records import Record
 from clickodds.features.texts import TAG
 from clickodds.features.times import CLOCKS, ISO, read_time
-from clickodds.logs.streams import is_pipe
+from clickodds.logs.streams import is_at_hand
 from clickodds.pipeline.baselines import choose_baselines
 from clickodds.pipeline.leaks import LEAK_ROWS, screen_leaks
 from clickodds.pipeline.rates import choose_rates, with_fixed_rates
@@ -36,8 +36,7 @@ _LEFT_OUT = {
 def resolve(spec: Spec, reader: Reader, note: Note) -> Spec:
     """`note` is told of each choice that the resolved spec does not explain by itself."""
     # A stream is not kept waiting for the leak check alone.
-    sources = [visit.source for visit in reader.visits]
-    at_hand = all(not is_pipe(each) and (each.size is not None or each.fingerprint) for each in sources)
+    at_hand = all(is_at_hand(visit.source) for visit in reader.visits)
     chooses = spec.infers or spec.automatic or _unformatted(spec) or unlisted(spec)
     if spec.resolved and not chooses:
         spec = settle_columns(spec)
@@ -82,7 +81,7 @@ def settle_columns(spec: Spec) -> Spec:
             raise SpecError(f"baseline.{name} is not a feature.{suggest(name, spec.features)}")
     if not (bags := spec.trials.bagging) or spec.variants:
         return spec
-    draw, columns = random.Random(spec.seed), list(Layout(spec).kinds)
+    draw, columns = random.Random(spec.seed), list(spec.kinds)
     left_out = min(round(len(columns) * (1 - spec.trials.bag_share)), len(columns) - 1)
     variants = {f"bag{bag + 1}": Variant(drop=tuple(draw.sample(columns, left_out))) for bag in range(bags)}
     return replace(spec, variants=variants)
@@ -90,7 +89,7 @@ def settle_columns(spec: Spec) -> Spec:
 
 def _read_header(spec: Spec, sample: Sample) -> Spec:
     """Check the names that the spec uses, and remember those that a file with no header was given."""
-    header, first = sample.header, sample.tables[0]
+    header, first = dict.fromkeys(sample.header), sample.tables[0]
     name = sample.source
     needed = [*spec.roles.values(), *(column for column in spec.features if column not in spec.assume)]
     for column in needed:
@@ -103,12 +102,12 @@ def _read_header(spec: Spec, sample: Sample) -> Spec:
         if find_column(column, header) == label:
             raise SpecError(f"The feature {column!r} is the label: the model would only read the answer.")
     spec = _spell_ignored(spec, header)
-    if not spec.columns and header == [f"c{place + 1}" for place in range(len(header))]:
+    if not spec.columns and sample.header == [f"c{place + 1}" for place in range(len(header))]:
         spec = replace(spec, columns=tuple(header))
     return spec
 
 
-def _spell_ignored(spec: Spec, columns: list[str]) -> Spec:
+def _spell_ignored(spec: Spec, columns: Collection[str]) -> Spec:
     """Check that each ignored name means something, and give it the case that the log has."""
     for pattern in spec.ignore:
         select_columns(pattern, columns, "ignore")

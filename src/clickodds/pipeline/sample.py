@@ -1,23 +1,27 @@
 """The first rows of a log, from which everything left open in a spec is chosen."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
+from copy import copy
 from functools import cached_property
+from itertools import tee
 
 import numpy as np
+import pyarrow as pa
 
-from clickodds.compiled import Array, Flags
+from clickodds.compiled import Array, Floats
 from clickodds.features.columns import Column
 from clickodds.features.encoder import Encoder
 from clickodds.features.examples import Examples
 from clickodds.features.inference import Profile
 from clickodds.features.outcomes import Faults
 from clickodds.logs import Batch, TableBatch
-from clickodds.pipeline.reading import Reader, encoded_in_parts, numbered_rows
+from clickodds.pipeline.reading import Placed, Reader, encoded_in_parts, numbered_rows
 from clickodds.spec import Spec, find_column
 
 SAMPLE_ROWS = 100_000
 SAMPLE_CELLS = 5_000_000  # so that very wide rows are sampled in bounded memory too
 _BYTES_PER_CELL = 10
+_FIRST_LINES = 2048
 
 
 class Sample:
@@ -27,6 +31,8 @@ class Sample:
         """`named` are the columns that the spec asks for."""
         self._label, self._named, self._workers = label, named, reader.workers
         self._lengths: list[int] = []
+        self._places: dict[int, dict[str, int]] = {}  # of the columns, by the id of their batch
+        self._first_examples: dict[str, Iterator[Examples]] = {}  # by spec
         self._rows_left, self._cells_left = rows, SAMPLE_CELLS
         head = [placed for placed in reader.peek(self._take) if placed.batch is not None]
         # In a second pass over a file every id would come back, and the fastest rate would look the best.
@@ -62,7 +68,7 @@ class Sample:
         """The columns of tables, by the first spelling of each."""
         names: dict[str, None] = {}
         for own in dict.fromkeys(batch.header for batch in self.tables):
-            names |= dict.fromkeys([name for name in own if not find_column(name, list(names))])
+            names |= dict.fromkeys([name for name in own if not find_column(name, names)])
         header = list(names)
         while len(header) > 1 and self._only_trails(header[-1], len(header)):
             header.pop()
@@ -81,10 +87,25 @@ class Sample:
             if (rows := rows - count) <= 0:
                 return
 
+    def cells(self, batch: TableBatch, name: str) -> pa.Array | None:
+        """A column of one of the `tables`, if that has it."""
+        if (places := self._places.get(id(batch))) is None:
+            places = self._places[id(batch)] = {own: at for at, own in enumerate(batch.table.schema.names)}
+        found = find_column(name, places)
+        return None if found is None else batch.table.column(places[found])
+
+    @cached_property
+    def labels(self) -> Floats:
+        """Of each row of the `tables`, as they were read."""
+        return np.concatenate([
+            np.full(len(batch.lines), np.nan) if column is None else column.numbers()
+            for batch, column in zip(self.tables, self._columns(self._label or ""), strict=True)
+        ])  # fmt: skip
+
     def profile(self, name: str) -> Profile:
-        having = [batch for batch in self.tables if find_column(name, batch.table.schema.names)]
-        clicked = [self._clicked(batch) for batch in having]
-        return Profile([self._column(batch, name) for batch in having], np.concatenate(clicked))
+        columns = self._columns(name)
+        having = np.repeat([column is not None for column in columns], [len(b.lines) for b in self.tables])
+        return Profile(list(filter(None, columns)), (self.labels > 0)[having])
 
     def namespaces(self) -> list[str]:
         """Those of VW, LIBSVM or libffm lines."""
@@ -98,19 +119,36 @@ class Sample:
         return list(dict.fromkeys(name for names in found for name in names))
 
     def examples(self, spec: Spec) -> Iterator[Examples]:
-        encoder = Encoder(spec, labelled=True)
-        pieces = (piece for placed in self._placed for piece in encoded_in_parts(encoder, placed))
-        return (piece.encoded.examples for piece in pieces if piece.encoded)
+        return _examples(spec, self._placed)
 
-    def _clicked(self, batch: TableBatch) -> Flags:
-        if self._label and find_column(self._label, batch.table.schema.names):
-            return self._column(batch, self._label).numbers() > 0
-        return np.zeros(len(batch.lines), bool)
+    def first_examples(self, spec: Spec) -> Iterator[Examples]:
+        """For a reader that soon has enough: the parts start small, and are kept for the next such reader."""
+        if (key := repr(spec)) not in self._first_examples:
+            self._first_examples[key] = tee(_examples(spec, _in_growing_parts(self._placed)), 1)[0]
+        return copy(self._first_examples[key])
 
-    @staticmethod
-    def _column(batch: TableBatch, name: str) -> Column:
-        array = batch.table.column(find_column(name, batch.table.schema.names))
-        return Column(name, array, Faults(), batch.decimal_comma)
+    def _columns(self, name: str) -> list[Column | None]:
+        arrays = ((batch, self.cells(batch, name)) for batch in self.tables)
+        return [
+            None if array is None else Column(name, array, Faults(), batch.decimal_comma)
+            for batch, array in arrays
+        ]
+
+
+def _examples(spec: Spec, batches: Iterable[Placed]) -> Iterator[Examples]:
+    encoder = Encoder(spec, labelled=True)
+    pieces = (piece for placed in batches for piece in encoded_in_parts(encoder, placed))
+    return (piece.encoded.examples for piece in pieces if piece.encoded)
+
+
+def _in_growing_parts(batches: Iterable[Placed]) -> Iterator[Placed]:
+    done = 0
+    for placed in batches:
+        first, lines = 0, placed.place.lines
+        while first < lines:
+            end = min(first + max(done, _FIRST_LINES), lines)
+            yield placed.between(first, end)
+            first, done = end, done + end - first
 
 
 def _lines_before(batch: Batch, row: int) -> int:

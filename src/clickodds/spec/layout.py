@@ -1,7 +1,7 @@
 """The numbering of a spec's columns and crosses, and which models use which."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from itertools import compress, islice, product
 from typing import TypeAlias
 
@@ -20,9 +20,7 @@ class Layout:
     """Number 0 is the intercept. The columns follow in the spec's order, and then the crosses."""
 
     def __init__(self, spec: Spec) -> None:
-        self.kinds: dict[str, Kind] = {
-            name: kind for name, kind in spec.features.items() if not spec.ignores(name)
-        }
+        self.kinds: dict[str, Kind] = spec.kinds
         self._shared = self._expand(spec.crosses, "crosses")
         self._added = {
             variant: self._expand(variant.crosses, f"variants.{name}.crosses")
@@ -49,12 +47,12 @@ class Layout:
         crosses = {*self._shared, *self._added[variant]}
         return [
             True,
-            *(column not in dropped for column in self.kinds),
+            *[column not in dropped for column in self.kinds],
             *(cross in crosses and dropped.isdisjoint(cross) for cross in self.crosses),
         ]
 
     def _columns(self, pattern: str, place: str) -> list[str]:
-        return select_columns(pattern, list(self.kinds), place)
+        return select_columns(pattern, self.kinds, place)
 
     def _expand(self, crosses: Iterable[Sequence[str]], place: str) -> list[Members]:
         """Globs to columns. The order within a cross means nothing, so it is sorted."""
@@ -71,7 +69,7 @@ def cross_name(members: Sequence[str]) -> str:
     return " × ".join(members)
 
 
-def find_column(name: str, columns: Sequence[str]) -> str | None:
+def find_column(name: str, columns: Collection[str]) -> str | None:
     """The column that `name` means: an exact match, or else the only one that differs just in case."""
     if name in columns:
         return name
@@ -79,7 +77,7 @@ def find_column(name: str, columns: Sequence[str]) -> str | None:
     return similar[0] if len(similar) == 1 else None
 
 
-def select_columns(pattern: str, columns: Sequence[str], place: str) -> list[str]:
+def select_columns(pattern: str, columns: Collection[str], place: str) -> list[str]:
     """The columns that a name or glob means. To mean none is an error."""
     if found := find_column(pattern, columns):
         return [found]

@@ -131,6 +131,13 @@ class Spec(_Table, frozen=True):
         return [name for name in RATES if getattr(self.learner, name) == "auto"]
 
     @property
+    def kinds(self) -> dict[str, Kind]:
+        """The features that are not ignored."""
+        if not self.ignore:
+            return dict(self.features)
+        return {name: kind for name, kind in self.features.items() if not self.ignores(name)}
+
+    @property
     def roles(self) -> dict[str, str]:
         """The column that plays each part other than a feature's."""
         parts = ("label", "weight", "impressions", "base", "time", "query")
@@ -163,7 +170,7 @@ class Spec(_Table, frozen=True):
         return self.time_format if column == self.time else self.time_formats.get(column)
 
     def ignores(self, column: str) -> bool:
-        return any(matches(column, pattern) for pattern in self.ignore)
+        return bool(self.ignore) and any(matches(column, pattern) for pattern in self.ignore)
 
 
 def matches(column: str, pattern: str) -> bool:

@@ -4,7 +4,7 @@ import json
 import os
 import re
 import tomllib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -19,15 +19,9 @@ from clickodds.spec.settings import Spec
 
 SpecSource: TypeAlias = Spec | Mapping[str, Any] | str | os.PathLike[str] | None
 
-_BY_COLUMN = (
-    "features",
-    "assume",
-    "baseline",
-    "time_formats",
-)  # their keys are column names, which may hold dots
+_BY_COLUMN = ("features", "assume", "baseline", "time_formats")  # their keys are columns, which may hold dots
 _NAME_LISTS = ("ignore", "slices", "cross_only", "drop")
 _REMOVE = "none"
-_hints: Callable[[Any], dict[str, Any]] = cache(get_type_hints)
 _BARE_WORD = re.compile(r"[^\s,\[\]]([^,\[\]]*[^\s,\[\]])?")
 
 
@@ -135,22 +129,25 @@ def _widen(tree: dict[str, Any]) -> None:
 
 def _check_names(value: Any, expected: Any, place: str) -> None:
     """Name an unknown key or choice with the nearest known one, which msgspec's own message lacks."""
-    if get_origin(expected) is Literal and value not in get_args(expected):
-        raise SpecError(f"{place} cannot be {value!r}.{suggest(str(value), get_args(expected))}")
-    if not isinstance(value, dict):
-        return
-    if get_origin(expected) is dict:
-        known = dict.fromkeys(value, get_args(expected)[1])
-    elif isinstance(expected, type) and issubclass(expected, msgspec.Struct):
-        hints = _hints(expected)
-        known = {name: hints[name] for name in expected.__struct_fields__}
-    else:
-        return
-    for name, inner in value.items():
-        path = f"{place}.{name}".lstrip(".")
-        if name not in known:
-            raise SpecError(f"Unknown key {path!r}.{_misplaced(name) or suggest(name, known)}")
-        _check_names(inner, known[name], path)
+    choices, by_key, for_any_key = _form(expected)
+    if choices and value not in choices:
+        raise SpecError(f"{place} cannot be {value!r}.{suggest(str(value), choices)}")
+    if isinstance(value, dict) and (by_key or for_any_key):
+        for name, inner in value.items():
+            path = f"{place}.{name}" if place else name
+            if by_key and name not in by_key:
+                raise SpecError(f"Unknown key {path!r}.{_misplaced(name) or suggest(name, by_key)}")
+            _check_names(inner, for_any_key or by_key[name], path)
+
+
+@cache
+def _form(expected: Any) -> tuple[tuple[str, ...], dict[str, Any], Any]:
+    """A type's choices, the type of each of its keys, and the type of its values under any key."""
+    if isinstance(expected, type) and issubclass(expected, msgspec.Struct):
+        hints = get_type_hints(expected)
+        return (), {name: hints[name] for name in expected.__struct_fields__}, None
+    origin, arguments = get_origin(expected), get_args(expected)
+    return arguments if origin is Literal else (), {}, arguments[1] if origin is dict else None
 
 
 def _misplaced(name: str) -> str:

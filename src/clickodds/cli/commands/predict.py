@@ -29,7 +29,7 @@ def predict(
     if out and is_among(out, (model, model / MODEL_FILE)):
         raise InputError(f"The scores would replace {out}, which they are made from. Give another --out.")
     with display() as watcher:
-        rows = load(model).predict_to(
+        load(model).predict_to(
             out,
             data,
             keep=keep or (),
@@ -40,8 +40,6 @@ def predict(
             watcher=watcher,
             **reading,
         )
-    if not rows:
-        raise InputError(f"There are no rows in {', '.join(data)}.")
 
 
 def register(app: Typer) -> None:
