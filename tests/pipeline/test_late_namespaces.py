@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from clickodds import Model, load
+from clickodds.model import Watcher
 from clickodds.pipeline import resolve
 from tests.logged import RATES, learned_bits
 
@@ -51,3 +52,15 @@ def test_also_in_a_later_file_of_a_saved_model(log, tmp_path):
 @pytest.mark.parametrize("keys", [{"features": {"user": "list", "b": "list"}}, {"late_namespaces": False}])
 def test_they_are_only_named_where_the_spec_lists_its_namespaces_or_says_so(log, keys):
     assert Model(KEYS | keys).learn(log).unused_columns == ["skip", "ua", "B"]
+
+
+def test_each_joins_with_its_first_row_however_far_other_threads_have_read(log):
+    class Widths(Watcher):
+        def scored(self, piece, p, tally):
+            ahead.append(len(model.spec.features) - 2 - (piece.place.end > 300) - (piece.place.end > 500))
+
+    notes, ahead = set(), []
+    for threads, batch_rows in ((1, None), (4, 60)):
+        model = Model(KEYS, ignore=["skip"])
+        notes.add(tuple(model.learn(log, threads=threads, batch_rows=batch_rows, watcher=Widths()).notes))
+    assert len(notes) == 1 and not any(ahead)

@@ -5,18 +5,22 @@ No earlier row has such a namespace, so adding it when it comes gives the same b
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import compress
+from math import inf
 
 import numpy as np
 from msgspec.structs import replace
 
 from clickodds.compiled import Flags
-from clickodds.errors import listing
 from clickodds.features.encoder import Encoded, Encoder
-from clickodds.features.examples import Examples, Rows
+from clickodds.features.examples import Examples, Features, Rows
 from clickodds.logs import Batch, TableBatch
+from clickodds.pipeline.journal import Journal
 from clickodds.pipeline.reading import Piece
 from clickodds.pipeline.trainer import Trainer
 from clickodds.spec import Layout, Spec
+
+_LEARNED, _MOST_NAMED = ", which the first rows lacked, is learned too.", 5
 
 
 @dataclass
@@ -51,18 +55,39 @@ def take_in_namespaces(trainer: Trainer, piece: Piece, note: Callable[[str], Non
     """Give the trainer the piece's new namespaces, and the piece the trainer's numbering of the columns."""
     if not isinstance(encoded := piece.encoded, _Widened) or encoded.spec.features == trainer.spec.features:
         return
-    if new := _new_to(trainer.spec, encoded.spec.features):
+    # Its encoder may already know those of later rows, depending on how far other threads have come.
+    names = Layout(encoded.spec).names
+    if new := _new_to(trainer.spec, compress(names[1:], encoded.present[1:])):
         trainer.widen(_with(trainer.spec, new))
-        note(sentence := f"Namespaces that the first rows lacked are learned too: {listing(map(repr, new))}.")
-        trainer.tally.journal.note(sentence)
+        _tell(trainer.tally.journal, _as_they_come(new, names, encoded.examples.features), note)
     layout = Layout(trainer.spec)
     numbers = {name: number for number, name in enumerate(layout.names)}
-    renumbered = np.array([numbers[name] for name in Layout(encoded.spec).names], np.uint16)
+    renumbered = np.array([numbers.get(name, 0) for name in names], np.uint16)
     features, present = encoded.examples.features, np.zeros(1 + len(layout.kinds), np.int64)
-    present[renumbered[: len(encoded.present)]] = encoded.present
+    np.add.at(present, renumbered[: len(encoded.present)], encoded.present)
     columns = renumbered.take(features.columns[: features.offsets[-1]], mode="clip")
     encoded.examples = Examples(encoded.examples.rows, features._replace(columns=columns))
     encoded.present, piece.found = present, None
+
+
+def _as_they_come(new: list[str], names: list[str], features: Features) -> list[str]:
+    numbers, firsts = np.unique(features.columns[: features.offsets[-1]], return_index=True)
+    first = {names[number]: at for number, at in zip(numbers, firsts, strict=True)}
+    return sorted(new, key=lambda name: first.get(name, inf))
+
+
+def _tell(journal: Journal, new: list[str], note: Callable[[str], None]) -> None:
+    """A sentence for each of the first few, so that the words do not depend on how the rows were batched."""
+    for name in new:
+        few = sum(sentence.endswith(_LEARNED) for sentence in journal.notes) < _MOST_NAMED
+        sentence = (
+            f"The namespace {name!r}{_LEARNED}" if few else "So are more namespaces. The spec lists them."
+        )
+        if sentence not in journal.notes:
+            note(sentence)
+            journal.note(sentence)
+        if not few:
+            return
 
 
 def _new_to(spec: Spec, names: Iterable[str]) -> list[str]:
