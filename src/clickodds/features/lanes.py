@@ -1,17 +1,18 @@
 """Columns of categories to a grid of keys with a row for each example, in one kernel call for all of them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from clickodds.compiled import Ints, Keys, helper, kernel
+from clickodds.compiled import Array, Ints, Keys, helper, kernel
 from clickodds.compiled.memory import (
     Address,
     Word,
     address_of,
+    count_ones,
     peek,
     peek_singly,
     poke,
@@ -19,13 +20,17 @@ from clickodds.compiled.memory import (
     signed,
     trailing_zeros,
 )
-from clickodds.features.hashing import load_word, missing_key
-from clickodds.features.plain_cells import SCRATCH, TILE, hash_plain
+from clickodds.compiled.places import first_bits
+from clickodds.compiled.vectors import bit_mask, load
+from clickodds.features.hashing import column_seed, load_word, missing_key
+from clickodds.features.plain_cells import SCRATCH, TILE, Cells, hash_plain, span
 from clickodds.features.spelling import integer_key, text_key
+from clickodds.logs.split_rows import PADDING, SplitRows
 
-TEXT, CODES, INT32, INT64, UINT64, READY, CONSTANT = range(7)
+TEXT, SPLIT, CODES, INT32, INT64, UINT64, READY, CONSTANT = range(8)
 INTEGERS = {pa.int32().id: INT32, pa.int64().id: INT64, pa.uint64().id: UINT64}
 
+_LONGEST_SHARE = 1 << 13  # bytes of text that are worth fetching ahead
 _LOWEST, _LISTED = -16, 4096  # the small integers whose keys are looked up
 
 
@@ -35,11 +40,15 @@ class Lane(NamedTuple):
     form: int
     seed: int
     cells: Address  # the first row's text offset, dictionary code, integer or key
+    step: int  # bytes from there to the next row's
     table: Address  # the text, or the key of each code or small integer
     size: int  # of the table
     validity: Address  # 0 with no nulls
     first_bit: int
     owners: Any  # keeps that memory alive
+
+
+_RECORD = np.dtype([(name, np.uint64 if name == "seed" else np.int64) for name in Lane._fields[:-1]])
 
 
 class Dictionary:
@@ -56,11 +65,12 @@ def lane_of(form: int, seed: np.uint64, array: pa.Array, dictionary: Dictionary 
     else:
         dictionary = dictionary or _small_integers(int(seed))
         address, size = dictionary.address, len(dictionary.keys)
-    start = (cells.address if cells else 0) + array.offset * (8 if form in (INT64, UINT64) else 4)
+    step = 8 if form in (INT64, UINT64) else 4
     return Lane(
         form,
         int(seed),
-        start,
+        (cells.address if cells else 0) + array.offset * step,
+        step,
         address,
         size,
         validity.address if array.null_count else 0,
@@ -69,12 +79,24 @@ def lane_of(form: int, seed: np.uint64, array: pa.Array, dictionary: Dictionary 
     )
 
 
+def split_lanes(rows: SplitRows, names: Iterable[str]) -> dict[str, Lane]:
+    bounds, step, text = (
+        rows.bounds.ctypes.data,
+        rows.bounds.strides[0],
+        (rows.text.ctypes.data, len(rows.text)),
+    )
+    return {
+        name: Lane(SPLIT, int(column_seed(name)), bounds + 4 * rows.positions[name], step, *text, 0, 0, rows)
+        for name in names
+    }
+
+
 def constant_lane(key: np.uint64) -> Lane:
-    return Lane(CONSTANT, int(key), 0, 0, 0, 0, 0, None)
+    return Lane(CONSTANT, int(key), 0, 0, 0, 0, 0, 0, None)
 
 
 def ready_lane(seed: np.uint64, keys: Keys) -> Lane:
-    return Lane(READY, int(seed), keys.ctypes.data, 0, 0, 0, 0, keys)
+    return Lane(READY, int(seed), keys.ctypes.data, 8, 0, 0, 0, 0, keys)
 
 
 def fill_grid(lanes: Sequence[Lane], grid: Keys) -> Ints:
@@ -84,28 +106,26 @@ def fill_grid(lanes: Sequence[Lane], grid: Keys) -> Ints:
     return present
 
 
-def lane_table(lanes: Sequence[Lane]) -> Ints:
-    """For a kernel: a row for each lane, of all but its owners."""
-    return np.array([lane[:-1] for lane in lanes], np.uint64).reshape(len(lanes), 7).view(np.int64)
+def lane_table(lanes: Sequence[Lane]) -> Array:
+    """For a kernel: a record for each lane, of all but its owners."""
+    return np.array([lane[:-1] for lane in lanes], _RECORD)
 
 
 @lru_cache(maxsize=1024)
 def _small_integers(seed: int) -> Dictionary:
     numbers, keys = np.arange(_LOWEST, _LOWEST + _LISTED), np.empty((_LISTED, 1), np.uint64)
-    fill_grid([Lane(INT64, seed, numbers.ctypes.data, 0, 0, 0, 0, numbers)], keys)
+    fill_grid([Lane(INT64, seed, numbers.ctypes.data, 8, 0, 0, 0, 0, numbers)], keys)
     return Dictionary(keys)
 
 
 @helper
-def nulls_in(lane: Ints, first: int, count: int, rows: int) -> Word:
+def nulls_in(lane: Lane, first: int, count: int, rows: int) -> Word:
     """A bit for each null among up to `TILE` cells, of the lane's `rows`."""
-    if not lane[5]:
+    if not lane.validity:
         return np.uint64(0)
-    bit = lane[6] + first
-    at, end = lane[5] + bit // 8, lane[5] + (bit + count + 7) // 8
-    return ~load_word(at, end - at, lane[5] + (lane[6] + rows + 7) // 8) >> np.uint64(bit % 8) & (
-        np.uint64(1) << np.uint64(count)
-    ) - np.uint64(1)
+    bit, limit = lane.first_bit + first, lane.validity + (lane.first_bit + rows + 7) // 8
+    at, end = lane.validity + bit // 8, lane.validity + (bit + count + 7) // 8
+    return ~load_word(at, end - at, limit) >> np.uint64(bit % 8) & first_bits(count)
 
 
 @helper
@@ -117,33 +137,58 @@ def clipped_code(cell: Address, size: int) -> int:
 @helper
 def _spread(keys: Address, count: int, missing: Word, out: Address, stride: int) -> int:
     """Copy keys down a column of the grid, and count the missing."""
-    absent = 0
-    for i in range(count):
-        absent += peek(np.uint64, keys + 8 * i) == missing
-    for i in range(count):
-        poke(np.uint64, out + i * stride, peek_singly(np.uint64, keys + 8 * i))
+    absent, whole = 0, count & -8
+    for i in range(0, whole, 8):
+        absent += count_ones(bit_mask(load(np.uint64, 8, keys + 8 * i) == missing))
+        for lane in range(8):
+            poke(np.uint64, out, peek_singly(np.uint64, keys + 8 * (i + lane)))
+            out += stride
+    for i in range(whole, count):
+        poke(np.uint64, out, peek_singly(np.uint64, keys + 8 * i))
+        out, absent = out + stride, absent + (peek_singly(np.uint64, keys + 8 * i) == missing)
     return absent
 
 
 @helper
+def _hash_texts(lane: Lane, first: Address, count: int, scratch: Address) -> None:
+    """Leaves the keys at `scratch`."""
+    cells, readable = Cells(first, lane.step, signed(lane.form == SPLIT), lane.table), PADDING
+    if lane.form == TEXT:
+        readable = lane.size - peek(np.int32, first + 4 * count)
+        for line in range(0, 8 * TILE, 64):
+            prefetch(lane.table + lane.size - readable + line)
+    odd = hash_plain(np.uint64(lane.seed), cells, readable, scratch) if count == TILE else ~np.uint64(0)
+    odd &= first_bits(count)
+    while odd:
+        i, odd = trailing_zeros(odd), odd & odd - np.uint64(1)
+        start, end = span(cells, i)
+        poke(np.uint64, scratch + 8 * i, text_key(np.uint64(lane.seed), start, end, lane.table + lane.size))
+
+
+@helper
+def _fetch_split(lane: Lane, first: int, number: int, share: int) -> None:
+    """Each lane fetches a `share` of the next tile, in 65,536ths."""
+    cells = lane.cells + first * lane.step
+    start, end = peek(np.int32, cells), peek(np.int32, cells + TILE * lane.step)
+    size = (end - start) * share >> 16
+    if size < _LONGEST_SHARE:  # a quoted row lies elsewhere
+        for line in range(size * number, size * (number + 1), 64):
+            prefetch(lane.table + end + line)
+    for line in range(0, 4 * TILE, 64):
+        prefetch(cells + TILE * (lane.step + 4 * number) + line)
+
+
+@helper
 def _fill_tile(
-    lane: Ints, first: int, count: int, rows: int, out: Address, stride: int, scratch: Address
+    lane: Lane, first: int, count: int, rows: int, out: Address, stride: int, scratch: Address
 ) -> int:
-    form, seed, table, size = lane[0], np.uint64(lane[1]), lane[3], lane[4]
-    width = 4 if form <= INT32 else 8
-    cells, missing, absent = lane[2] + width * first, missing_key(seed), 0
-    for ahead in range(cells + 2 * TILE * width, cells + 3 * TILE * width if lane[2] else 0, 64):
+    form, seed, table, size, step = lane.form, np.uint64(lane.seed), lane.table, lane.size, lane.step
+    cells, missing, absent = lane.cells + step * first, missing_key(seed), 0
+    for ahead in range(cells + 2 * TILE * step, cells + 3 * TILE * step if form != SPLIT else 0, 64):
         prefetch(ahead)  # there are too many columns for the processor to follow by itself
     key: Word
-    if form == TEXT:
-        for line in range(0, 8 * TILE, 64):
-            prefetch(table + peek(np.int32, cells + 4 * count) + line)
-        odd = hash_plain(seed, cells, table, size, scratch) if count == TILE else ~np.uint64(0)
-        odd &= ~np.uint64(0) >> np.uint64(64 - count)
-        while odd:
-            i, odd = trailing_zeros(odd), odd & odd - np.uint64(1)
-            start, end = table + peek(np.int32, cells + 4 * i), table + peek(np.int32, cells + 4 * i + 4)
-            poke(np.uint64, scratch + 8 * i, text_key(seed, start, end, table + size))
+    if form <= SPLIT:
+        _hash_texts(lane, cells, count, scratch)
         absent = _spread(scratch, count, missing, out, stride)
     elif form == CODES:
         for i in range(count):
@@ -174,13 +219,15 @@ def _fill_tile(
 
 
 @kernel
-def _fill(lanes: Ints, grid: Keys, present: Ints, scratch: Keys) -> None:
-    stride = 8 * len(lanes)
+def _fill(lanes: Array, grid: Keys, present: Ints, scratch: Keys) -> None:
+    stride, share = 8 * len(lanes), 65_536 // max(len(lanes) - 1, 1)
     for first in range(0, len(grid), TILE):
         count, out = min(TILE, len(grid) - first), address_of(grid) + first * stride
         for lane in range(len(lanes)):
             for line in range(0, 8 * TILE, 64):
                 prefetch(out + TILE * (stride + 8 * lane) + line)
+            if lanes[lane].form == SPLIT and first + TILE < len(grid):
+                _fetch_split(lanes[lane], first, lane - 1, share)
             present[lane] += _fill_tile(
                 lanes[lane], first, count, len(grid), out + 8 * lane, stride, address_of(scratch)
             )

@@ -22,6 +22,8 @@ class Plan:
         self._read = {
             name.casefold() for name in (*self.layout.kinds, *self.roles.values(), *self.sliced, *keep)
         }
+        others = {*self.roles.values(), *self.sliced, *keep}
+        self.only_hashed = {name for name, kind in self.layout.kinds.items() if kind == "category"} - others
         self._known = self._read | {name.casefold() for name in spec.roles.values()}
 
     @cached_property

@@ -14,12 +14,13 @@ from clickodds.features.columns import Column, DictionaryKeys, Ragged
 from clickodds.features.examples import Examples, Features, Rows, Slicing, ones
 from clickodds.features.grid import Grid, as_codes, mostly_codes
 from clickodds.features.hashing import INTERCEPT_KEY
-from clickodds.features.lanes import constant_lane, fill_grid, ready_lane
+from clickodds.features.lanes import constant_lane, fill_grid, ready_lane, split_lanes
 from clickodds.features.numbers import bucket_name
 from clickodds.features.outcomes import Faults, make_rows
 from clickodds.features.plan import Plan
 from clickodds.features.spelling import is_missing, show
-from clickodds.logs.batches import TableBatch
+from clickodds.logs.batches import TableBatch, as_table
+from clickodds.logs.split_rows import SplitRows
 from clickodds.spec import find_column
 
 
@@ -28,9 +29,8 @@ class TableReader:
 
     def __init__(self, plan: Plan, batch: TableBatch, dictionaries: DictionaryKeys) -> None:
         self._plan, self._batch, self._dictionaries = plan, batch, dictionaries
-        self._table = batch.table
-        self._places = {name: place for place, name in enumerate(batch.table.schema.names)}
-        self.faults = Faults()
+        self._names = dict.fromkeys(batch.cells.column_names)
+        self._read(batch.cells)
         self.unused = plan.unused(batch.header)
         self.may_repeat = any(kind in ("words", "list") for kind in plan.layout.kinds.values())
 
@@ -48,10 +48,10 @@ class TableReader:
         return rows
 
     def select(self, chosen: Ints) -> None:
-        self._table, self.faults = self._table.take(chosen), Faults()
+        self._read(self._cells.take(chosen))
 
     def quote(self, rows: list[int]) -> list[str]:
-        records = self._table.take(rows).to_pylist()
+        records = as_table(self._cells.take(rows)).to_pylist()
         return [", ".join(f"{name}={show(cell)}" for name, cell in record.items()) for record in records]
 
     def examples(self, rows: Rows, present: Ints) -> Examples:
@@ -64,6 +64,10 @@ class TableReader:
         values: dict[int, Floats] = {}  # by lane, where they are not 1
         ragged: dict[int, Ragged] = {}  # by number
         for number, (name, kind) in enumerate(plan.layout.kinds.items(), 1):
+            if name in self._in_place:
+                lanes.append(self._in_place[name])
+                numbers.append(number)
+                continue
             column = self._column(name)
             if kind == "category":
                 lanes.append(column.lane(self._dictionaries))
@@ -108,17 +112,28 @@ class TableReader:
     def kept(self, names: Sequence[str]) -> list[pa.Array]:
         return [self._array(name) for name in names]
 
+    def _read(self, cells: pa.RecordBatch | SplitRows) -> None:
+        """Categories are hashed where they stand in the text. Other cells are first copied into columns."""
+        self._cells, self.faults = cells, Faults()
+        if isinstance(cells, SplitRows):
+            self._in_place = split_lanes(cells, self._plan.only_hashed.intersection(self._names))
+            self._arrays = cells.columns(name for name in self._names if name not in self._in_place)
+        else:
+            self._in_place, self._arrays = {}, dict(zip(self._names, cells.columns, strict=True))
+
     def _column(self, name: str) -> Column:
         return Column(name, self._array(name), self.faults, self._batch.decimal_comma)
 
     def _array(self, name: str) -> pa.Array:
-        found = name if name in self._places else find_column(name, list(self._places))
+        found = name if name in self._names else find_column(name, list(self._names))
+        if found in self._in_place:  # it goes by a second name too, in another case
+            return self._cells.columns([found])[found]
         if found is not None:
-            return self._table.column(self._places[found])
+            return self._arrays[found]
         if name in self._plan.spec.assume:
-            return pa.repeat(self._plan.spec.assume[name], len(self._table))
+            return pa.repeat(self._plan.spec.assume[name], len(self._cells))
         if self._batch.open_ended:
-            return pa.nulls(len(self._table))
+            return pa.nulls(len(self._cells))
         advice = (
             " If it is unknown when scoring, give it a value under [assume]."
             if self._plan.assumable(name)

@@ -76,13 +76,13 @@ def _all_below(cells: Address, size: int) -> bool:
 
 
 @kernel
-def _gather(lanes: Ints, known: Ints, count: int, rows: Array, absent: Ints, notes: Ints) -> int:
+def _gather(lanes: Array, known: Ints, count: int, rows: Array, absent: Ints, notes: Ints) -> int:
     """Fill `rows` from the addresses `known`. List the `absent`, and in `notes` where their rows belong."""
     width, listed = len(lanes), 0
     for first in range(0, count, TILE):
         height = min(TILE, count - first)
         for at in range(width):
-            cells, size, table = lanes[at, 2] + 4 * first, lanes[at, 4], known[at]
+            cells, size, table = lanes[at].cells + 4 * first, lanes[at].size, known[at]
             out = address_of(rows) + 4 * (first * width + at)
             for line in range(0, 4 * TILE, 64):  # there are too many columns for the processor to follow
                 prefetch(cells + 12 * TILE + line)
@@ -112,7 +112,7 @@ def _gather(lanes: Ints, known: Ints, count: int, rows: Array, absent: Ints, not
                 place, left = start + trailing_zeros(left), left & left - np.uint64(1)
                 example = signed(np.uint32(place) // np.uint32(width))
                 at = place - example * width
-                cells, keys, size = lanes[at, 2], lanes[at, 3], lanes[at, 4]
+                cells, keys, size = lanes[at].cells, lanes[at].table, lanes[at].size
                 code = (
                     size - 1
                     if nulls_in(lanes[at], example, 1, count)

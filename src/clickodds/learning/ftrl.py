@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from clickodds.compiled import Array, Bytes, Floats, helper, kernel
-from clickodds.compiled.memory import Address, address_of, peek, poke, prefetch, signed
+from clickodds.compiled.memory import Address, address_of, peek, poke, prefetch, seldom, signed
 from clickodds.compiled.places import STREAMED
 from clickodds.compiled.vectors import (
     Vector,
@@ -149,13 +149,15 @@ def learn_plain(
         last, products = keep_last_rows(lesson, start, end, spare), fill(np.float64, LANES, 0)
         i, work = start, spare + 64
         while i < last:
+            if seldom(i + AHEAD < end):
+                _fetch_ahead(state, rows, values, i + AHEAD, i + AHEAD + 1)
             products = products + weigh(table, WIDTH, rows + 4 * i, rates, work) * values_at(values, i, end)
             i, work = i + LANES, work + 8 * SCRATCH
         products = products + weigh(table, WIDTH, spare, rates, work) * values_at(values, last, end)
         p[example, 0] = predicted = sigmoid(lesson.base[example] + total(products))
         error = lesson.weight[example] * (predicted - lesson.label[example])
         # Fetching goes here, where the processor would otherwise only wait for the sigmoid.
-        _fetch_ahead(state, rows, values, start + AHEAD, min(end + AHEAD, offsets[len(p)]))
+        _fetch_ahead(state, rows, values, max(start + AHEAD, end), min(end + AHEAD, offsets[len(p)]))
         i, work = start, spare + 64
         while i < last:
             gradient = values_at(values, i, end) * error

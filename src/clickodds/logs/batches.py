@@ -4,17 +4,18 @@ Places are counted in lines: the physical lines of a text file, or the rows of a
 A batch counts from its own first line, since chunks are decoded in parallel.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from clickodds.compiled import Bytes, Ints
+from clickodds.logs.split_rows import SplitRows
 
 Dialect: TypeAlias = Literal["vw", "libsvm", "libffm"]
-
-PADDING = 72  # readable bytes that follow a `TextBatch`'s text, for wide loads
 
 
 class Reject(NamedTuple):
@@ -28,9 +29,9 @@ class Reject(NamedTuple):
 
 @dataclass(frozen=True)
 class TableBatch:
-    """Rows as Arrow columns. Cells from text files are `binary`, valid UTF-8, exactly as written."""
+    """Rows and columns. Cells from text files are `binary`, valid UTF-8, exactly as written."""
 
-    table: pa.RecordBatch
+    cells: pa.RecordBatch | SplitRows
     header: tuple[str, ...]  # every column that the source has here, decoded or not
     line_count: int  # lines covered, with headers, blank lines and rejected rows
     lines: Ints  # the line on which each row starts, from 0
@@ -38,12 +39,16 @@ class TableBatch:
     decimal_comma: bool = False  # numbers in text cells may be written as 1,5
     open_ended: bool = False  # JSON Lines: a column that is absent is missing, not an error
 
+    @cached_property
+    def table(self) -> pa.RecordBatch:
+        return as_table(self.cells)
+
     def between(self, first: int, end: int) -> "TableBatch":
         """The lines from `first` up to `end`, as a batch that counts from `first`."""
         low, high = np.searchsorted(self.lines, [first, end])
         rejects = [bad._replace(line=bad.line - first) for bad in self.rejects if first <= bad.line < end]
         return TableBatch(
-            self.table.slice(low, high - low),
+            self.cells.slice(low, high - low),
             self.header,
             end - first,
             self.lines[low:high] - first,
@@ -76,3 +81,16 @@ class TextBatch:
 
 
 Batch: TypeAlias = TableBatch | TextBatch
+
+
+def as_table(cells: pa.RecordBatch | SplitRows) -> pa.RecordBatch:
+    if isinstance(cells, SplitRows):
+        return record_batch(cells.columns(cells.positions).items(), len(cells))
+    return cells
+
+
+def record_batch(columns: Iterable[tuple[str, pa.Array]], rows: int) -> pa.RecordBatch:
+    """A batch that has `rows` rows even when no column is wanted."""
+    if named := dict(columns):
+        return pa.RecordBatch.from_arrays(list(named.values()), list(named))
+    return pa.RecordBatch.from_arrays([pa.nulls(rows)], [""]).select([])

@@ -1,18 +1,17 @@
 """CSV and TSV."""
 
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
-from clickodds.compiled import Array, Bytes, Ints, empty
-from clickodds.logs.batches import PADDING, TableBatch
+from clickodds.compiled import Array, Ints, empty
+from clickodds.logs.batches import TableBatch
 from clickodds.logs.loading import Block, Text, load_text
 from clickodds.logs.sources import Wanted
-from clickodds.logs.splitting import MAX_QUOTED_BYTES, UNCLOSED, find_cells, gather_cells
-from clickodds.logs.tables import NOT_UTF8, chosen, record_batch, reject
+from clickodds.logs.split_rows import PADDING, SplitRows
+from clickodds.logs.splitting import MAX_QUOTED_BYTES, UNCLOSED, find_cells
+from clickodds.logs.tables import NOT_UTF8, chosen, reject
 
 
 class _Cells(NamedTuple):
@@ -62,11 +61,9 @@ class Delimited:
             valid = np.array([row.decode(errors="ignore").encode() == row for row in rows], bool)
             rejects += [reject(int(lines[at]), NOT_UTF8, rows[at]) for at in np.flatnonzero(~valid)]
             bounds, lines = bounds[valid], lines[valid]
-        positions = chosen(self.header, wanted)
-        columns = zip((self.header[at] for at in positions), gather(text, bounds, positions), strict=True)
-        table = record_batch(columns, len(lines))
+        split = SplitRows(text, bounds, {self.header[at]: at for at in chosen(self.header, wanted)})
         return TableBatch(
-            table, self.header, skipped + line_count, lines, sorted(rejects), self.decimal_comma
+            split, self.header, skipped + line_count, lines, sorted(rejects), self.decimal_comma
         )
 
     def _find(self, block: Block) -> _Cells:
@@ -86,20 +83,3 @@ class Delimited:
         if cells == UNCLOSED:
             return "a quote is not closed"
         return f"the row has {'more' if cells > len(self.header) else 'fewer'} than {len(self.header)} cells"
-
-
-def gather(text: Bytes, bounds: Array, positions: list[int]) -> list[pa.Array]:
-    """The cells at `positions` as binary columns."""
-    rows, columns = len(bounds), np.array(positions, np.int64)
-    # The sums overflow, but their differences are right.
-    sizes = np.diff(bounds.sum(axis=0, dtype=np.int32))[columns] - rows
-    places = np.append(0, np.cumsum(sizes + PADDING, dtype=np.int64))
-    data = empty(int(places[-1]), np.uint8)
-    offsets = empty(len(columns) * (rows + 1), np.int32).reshape(len(columns), rows + 1)
-    offsets[:, 0] = 0
-    gather_cells(text, bounds, columns, places, offsets, data)
-    binary, cells = pa.binary(), pa.py_buffer(data)
-    return [
-        pa.Array.from_buffers(binary, rows, [None, pa.py_buffer(ends), cells.slice(start, end - start)])
-        for ends, (start, end) in zip(offsets, pairwise(places.tolist()), strict=True)
-    ]

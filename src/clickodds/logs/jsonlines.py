@@ -14,13 +14,13 @@ import numpy as np
 import pyarrow as pa
 
 from clickodds.compiled import Array, Bytes, empty
-from clickodds.logs.batches import Reject, TableBatch
+from clickodds.logs.batches import Reject, TableBatch, record_batch
 from clickodds.logs.blocks import RowPerLine
-from clickodds.logs.delimited import gather
 from clickodds.logs.json_scanning import BOOLEAN, FLOAT, HARD, INTEGER, LONG, NULL, STRING, find_members
 from clickodds.logs.loading import Block, Text, load_text
 from clickodds.logs.sources import Wanted
-from clickodds.logs.tables import NOT_UTF8, chosen, column_names, record_batch, reject, rows_per_batch
+from clickodds.logs.split_rows import gather
+from clickodds.logs.tables import NOT_UTF8, chosen, column_names, reject, rows_per_batch
 from clickodds.logs.values import MAX_NESTING, TOO_DEEP, column_of, columns_of, too_deep
 
 _KEY_PLACES = (16, 64, 256, 1024)  # tried in turn

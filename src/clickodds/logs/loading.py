@@ -11,8 +11,8 @@ from clickodds.compiled.memory import address_of, prefetch
 from clickodds.compiled.places import STREAMED, list_places
 from clickodds.compiled.vectors import bit_mask, fill, load
 from clickodds.errors import InputError
-from clickodds.logs.batches import PADDING
 from clickodds.logs.locations import Location
+from clickodds.logs.split_rows import PADDING
 
 NEWLINE = ord("\n")
 

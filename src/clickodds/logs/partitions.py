@@ -36,4 +36,4 @@ def _decode(work: Callable[[Wanted], Batch], cells: dict[str, str], wanted: Want
     added = [name for name in cells if name.casefold() not in own]
     for name in filter(wanted or bool, added):
         table = table.append_column(name, pa.repeat(cells[name], len(table)))
-    return replace(batch, table=table, header=(*batch.header, *added))
+    return replace(batch, cells=table, header=(*batch.header, *added))

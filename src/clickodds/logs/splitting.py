@@ -1,6 +1,6 @@
 """The kernels that split delimited text into columns.
 
-`find_cells` notes where each cell starts, and `gather_cells` copies the wanted cells column by column.
+`find_cells` notes where each cell starts, and `gather_cells` copies some cells column by column.
 A line with no quote is scanned 64 bytes at a time. A row with one is unquoted into a second copy of
 the text, with one byte between its cells, so that both kinds of row look alike afterwards.
 """
@@ -8,7 +8,15 @@ the text, with one byte between its cells, so that both kinds of row look alike 
 import numpy as np
 
 from clickodds.compiled import Array, Bytes, Ints, helper, kernel
-from clickodds.compiled.memory import address_of, count_ones, peek, poke, prefetch, trailing_zeros
+from clickodds.compiled.memory import (
+    address_of,
+    count_ones,
+    peek,
+    peek_singly,
+    poke,
+    prefetch,
+    trailing_zeros,
+)
 from clickodds.compiled.vectors import bit_mask, load, store
 
 MAX_QUOTED_BYTES = 2**18  # how far into a row a quoted newline may lie
@@ -162,6 +170,18 @@ def find_cells(
 
 
 @kernel
+def measure_cells(bounds: Array, columns: Ints, sizes: Ints) -> None:
+    """Add to `sizes` the bytes of each of the `columns`."""
+    rows, stride = bounds.shape[0], 4 * bounds.shape[1]
+    for first in range(0, rows, 64):
+        for index in range(len(columns)):
+            cell, size = address_of(bounds) + first * stride + 4 * columns[index], 0
+            for _ in range(min(64, rows - first)):
+                cell, size = cell + stride, size + peek_singly(np.int32, cell + 4) - 1 - peek(np.int32, cell)
+            sizes[index] += size
+
+
+@kernel
 def gather_cells(
     text: Bytes, bounds: Array, columns: Ints, places: Ints, offsets: Array, data: Bytes
 ) -> None:
@@ -171,6 +191,8 @@ def gather_cells(
     """
     rows, stride = bounds.shape[0], 4 * bounds.shape[1]
     for first in range(0, rows, 64):  # so few rows stay in the nearest cache while every column visits them
+        for later in range(first + 64, min(first + 128, rows) if len(columns) else 0):
+            prefetch(address_of(text) + bounds[later, columns[0]])  # a label alone is read at long strides
         for index in range(len(columns)):
             target = address_of(data) + places[index]
             filled = np.int64(offsets[index, first])

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from clickodds.errors import InputError
-from clickodds.logs.batches import Reject, TableBatch
+from clickodds.logs.batches import Reject, TableBatch, record_batch
 from clickodds.logs.sources import Wanted
 
 MAX_COLUMNS = 20_000
@@ -46,13 +46,6 @@ def rows_per_batch(columns: int) -> int:
 def chosen(header: Sequence[str], wanted: Wanted) -> list[int]:
     """The positions of the wanted columns."""
     return [position for position, name in enumerate(header) if wanted is None or wanted(name)]
-
-
-def record_batch(columns: Iterable[tuple[str, pa.Array]], rows: int) -> pa.RecordBatch:
-    """A batch that has `rows` rows even when no column is wanted."""
-    if named := dict(columns):
-        return pa.RecordBatch.from_arrays(list(named.values()), list(named))
-    return pa.RecordBatch.from_arrays([pa.nulls(rows)], [""]).select([])
 
 
 def whole_rows(columns: Iterable[tuple[str, pa.Array]], rows: int, header: tuple[str, ...]) -> TableBatch:

@@ -208,8 +208,12 @@ def numbered_rows(batch: Batch) -> int:
 
 def in_parts(placed: Placed, most_lines: int) -> Iterator[Placed]:
     if isinstance(placed.batch, TableBatch):
+        cells = placed.batch.cells
+        coded = (
+            sum(map(pa.types.is_dictionary, cells.schema.types)) if isinstance(cells, pa.RecordBatch) else 0
+        )
         # A dictionary's cells need no keys, so they take a third of the memory.
-        thirds = sum(1 if pa.types.is_dictionary(kind) else 3 for kind in placed.batch.table.schema.types)
+        thirds = 3 * len(cells.column_names) - 2 * coded
         most_lines = min(most_lines, max(_FEWEST_LINES, 3 * _MOST_CELLS // max(thirds, 1)))
     if (lines := placed.place.lines) <= most_lines:
         yield placed

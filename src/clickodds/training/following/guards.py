@@ -108,12 +108,12 @@ class Guards:
         habits.rate.weigh(encoded.examples.rows, doubts)
         batch, (rows, *present) = batch_of(piece), encoded.present.tolist()
         kinds = {name: spec.features[name] for name in trainer.tally.columns}
-        names = batch.table.schema.names if isinstance(batch, TableBatch) else []
+        looked_at = Forms.sample(batch) if isinstance(batch, TableBatch) else {}
+        names = list(looked_at)
         for (name, kind), count in zip(kinds.items(), present, strict=True):
             habits.coverage.setdefault(name, Coverage()).weigh(name, rows, count, doubts)
             if kind in ("category", "number", "value") and (found := find_column(name, names)):
-                assert isinstance(batch, TableBatch)
-                column = Column(name, batch.table.column(found), Faults())
+                column = Column(name, looked_at[found], Faults())
                 habits.forms.setdefault(name, Forms()).weigh(column, kind != "category", doubts)
         for key in [key for key in doubts.levels if key.endswith((" empty", " changed"))]:
             if key.rpartition(" ")[0] not in kinds:  # the column has been dropped from the spec since

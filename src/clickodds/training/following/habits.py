@@ -11,11 +11,13 @@ from functools import lru_cache
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 
 from clickodds.compiled import Ints
 from clickodds.features.columns import Column
 from clickodds.features.examples import Rows
 from clickodds.features.spelling import show
+from clickodds.logs.batches import TableBatch, as_table
 
 SUSPECT = 0.28  # of an alarm. Above this, rows wait for the next ones to settle the matter
 
@@ -133,6 +135,14 @@ class Forms(msgspec.Struct, array_like=True):
 
     cells: float = 0.0
     counts: dict[str, float] = {}
+
+    @staticmethod
+    def sample(batch: TableBatch) -> dict[str, pa.Array]:
+        """All the rows that `weigh` needs: some from each end, and some between."""
+        rows = np.arange(size := len(batch.lines))
+        chosen = (rows < _SAMPLE) | (rows >= size - _SAMPLE) | (rows % (size // (4 * _SAMPLE) + 1) == 0)
+        table = as_table(batch.cells.take(rows[chosen]))
+        return dict(zip(table.column_names, table.columns, strict=True))
 
     def weigh(self, column: Column, numeric: bool, doubts: Doubts) -> None:
         size, key = len(column.array), f"{column.name} changed"

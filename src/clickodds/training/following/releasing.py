@@ -104,7 +104,7 @@ class Releaser:
         if (trial := self._trial) and piece.encoded and len(piece.encoded.clicked):
             trial.batches.append(batch := batch_of(piece))
             trial.clicks += int(np.count_nonzero(piece.encoded.clicked))
-            trial.bytes += batch.table.nbytes if isinstance(batch, TableBatch) else batch.size
+            trial.bytes += batch.cells.nbytes if isinstance(batch, TableBatch) else batch.size
 
     def attend(self, model: Model, idle: bool, save: Callable[[], None]) -> None:
         """`save` checkpoints the run and refreshes its report. The first candidate is frozen on catching up."""
