@@ -1,11 +1,17 @@
 """Benchmarks, with the peers run beside us: `python -m bench [CASE...] [--rows N] [--repeats N]`.
 
-To add some, add a module to this package. It is found without being listed:
+A full-size run keeps each case's figures in `results.json`, from which `bench.pages` writes the manual's tables.
+To add a case, put it in one of `GROUPS`, and name it in a marker of docs/benchmarks.md:
 
     @case
     def train_gzip(bench: Bench) -> Iterator[Figure]:
-        log = data.criteo(bench.rows(), "vw.gz")
-        ours = bench.clickodds("train", log, "--spec", data.criteo_spec(table=False), "--out", "run")
-        theirs = bench.process(*peers.vw_ftrl(), "-d", log, "-f", "model.vw")
-        yield speedup("Train from gzip, against VW", ours, theirs, floor=2, target=3)
+        log, rows = data.criteo(bench.rows(), "vw.gz"), bench.rows()
+        ours = commands.train(bench, log, rows, data.criteo_spec(table=False))
+        yield speedup("Train from gzip, against VW", ours, commands.vw_train(bench, log, rows), target=2)
 """
+
+# The modules that have cases, in the order that they run.
+GROUPS = (
+    *("training", "starting", "variants", "accuracy", "report", "serving", "server", "auction"),
+    *("following", "studies", "shapes", "estimator", "cluster"),
+)

@@ -2,61 +2,63 @@
 
 import argparse
 import importlib
-import pkgutil
 import sys
 import tempfile
+import time
 import traceback
 from collections.abc import Sequence
 from pathlib import Path
 
-from bench import data, results
-from bench.figures import Figure
+from bench import GROUPS, data, pages, results, tables
 from bench.harness import CASES, Bench, Skipped
 from clickodds.errors import suggest
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
-        importlib.import_module(f"bench.{module.name}")
-    groups: dict[str, list[str]] = {}
-    for name, function in CASES.items():
-        groups.setdefault(function.__module__.removeprefix("bench."), []).append(name)
+    groups = cases_by_group()
     options = _parse(arguments, groups)
     names = dict.fromkeys(name for word in options.cases or groups for name in groups.get(word, [word]))
 
-    figures: dict[str, list[Figure]] = {name: [] for name in names}
-    skipped, failed = {}, {}
+    measured, notes, failed = {}, [], False
     with tempfile.TemporaryDirectory(prefix="scratch-", dir=data.home()) as scratch:
         bench = Bench(Path(scratch), options.repeats, options.rows)
-        for name, found in figures.items():
+        for name in names:
             try:
-                for figure in CASES[name](bench):
-                    print(f"{name}: {figure.name}: {results.measured(figure)}", file=sys.stderr)
-                    found.append(figure)
+                measured[name] = _run(bench, name)
+                if not options.rows:
+                    results.save(name, measured[name])
             except Skipped as reason:
-                skipped[name] = str(reason)
+                notes.append(f"Skipped {name}: {reason}")
             except Exception as error:  # the other cases' figures are still worth having
                 traceback.print_exc()
-                failed[name] = repr(error)
+                notes.append(f"FAILED {name}: {error!r}")
+                failed = True
+            bench.tidy()
 
-    machine = results.machine()
-    about = {
-        **machine,
-        "rows": options.rows,
-        "repeats": options.repeats,
-        "skipped": skipped,
-        "failed": failed,
+    print(tables.figures(measured, *measured), "", tables.method(measured), "", *notes, sep="\n")
+    if options.rows:
+        print(f"The floors are set for full size, not {options.rows:,} rows. Nothing is saved.")
+    else:
+        pages.main()
+    return int(failed or any(one.misses(one.floor) for each in measured.values() for one in each.figures))
+
+
+def cases_by_group() -> dict[str, list[str]]:
+    modules = {group: importlib.import_module(f"bench.{group}") for group in GROUPS}
+    return {
+        group: [name for name, function in CASES.items() if function.__module__ == module.__name__]
+        for group, module in modules.items()
     }
-    size = f"{options.rows:,} rows, though the floors are set for full size" if options.rows else "Full size"
-    notes = [
-        *machine.values(),
-        f"{size}; times are the median of {options.repeats}",
-        *(f"Skipped {name}: {reason}" for name, reason in skipped.items()),
-        *(f"FAILED {name}: {error}" for name, error in failed.items()),
-        f"Saved as {results.save(figures, about, data.home())}",
-    ]
-    results.show(figures, notes)
-    return int(bool(failed) or any(one.misses(one.floor) for found in figures.values() for one in found))
+
+
+def _run(bench: Bench, name: str) -> results.Measurement:
+    began, figures = time.monotonic(), []
+    for figure in CASES[name](bench):
+        print(f"{name}: {figure.name}: {figure.shown}", file=sys.stderr)
+        figures.append(figure)
+    seconds = round(time.monotonic() - began)
+    print(f"{name} took {seconds} s", file=sys.stderr)
+    return results.Measurement(results.conditions(bench.repeats), seconds, figures)
 
 
 def _parse(arguments: Sequence[str] | None, groups: dict[str, list[str]]) -> argparse.Namespace:
@@ -69,7 +71,7 @@ def _parse(arguments: Sequence[str] | None, groups: dict[str, list[str]]) -> arg
     parser.add_argument(
         "cases", nargs="*", metavar="CASE", help="a case or a group from below; all by default"
     )
-    parser.add_argument("--rows", type=positive, help="rows in the simulated logs, in place of the full size")
+    parser.add_argument("--rows", type=positive, help="rows in place of the full size; nothing is then saved")
     parser.add_argument("--repeats", type=positive, default=3, help="runs to take the median of")
     options = parser.parse_intermixed_args(arguments)
     for word in options.cases:

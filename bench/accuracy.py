@@ -15,27 +15,11 @@ from bench.figures import Figure
 from bench.harness import CLICKODDS, Bench, case
 from clickodds import simulate
 
-_LABEL = ("--label", "click")
 _VW_GRID = [
     {"alpha": a, "beta": b} for a, b in itertools.product((0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1), (0.1, 1))
 ]
-_COMPARED = {"avazu.csv.gz": _LABEL, "kdd12-clicks.csv.gz": _LABEL, "ipinyou.libsvm.gz": ()}
-_OTHERS = {
-    "kdd12-counts.tsv.gz": ("--no-header", "--label", "c1", "--set", "impressions=c2"),
-    "criteo-terabyte.tsv.gz": ("--no-header", "--label", "c1"),
-    "open-bandit.csv.gz": _LABEL,
-    "a9a.libsvm.gz": (),
-    "lightctr.ffm.gz": (),
-    "outbrain.vw": (),
-    "rcv1.vw.gz": (),
-    "houses.vw": (),
-}
+_COMPARED = ("avazu.csv.gz", "kdd12-clicks.csv.gz", "ipinyou.libsvm.gz")
 _COMMON_COLUMNS = ("device", "match_type", "position", "country")
-
-
-def _our_loss(bench: Bench, log: Path, options: tuple[str, ...]) -> tuple[float, int]:
-    result = bench.once(*CLICKODDS, "train", log, *options, "--out", "run", "--json").json()
-    return result["models"]["control"]["logloss"], result["rows"]
 
 
 def vw_lines(log: Path) -> Iterator[str]:
@@ -53,22 +37,24 @@ def vw_lines(log: Path) -> Iterator[str]:
 def best_of_vw(bench: Bench, log: Path, rows: int) -> tuple[float, dict[str, float]]:
     text = bench.folder() / "log.vw"
     text.write_text("".join(vw_lines(log)))
-    losses = [peers.vw_loss(bench.once(*peers.vw_ftrl(rates), "-d", text).stderr, rows) for rates in _VW_GRID]
+    runs = (bench.once(*peers.VW, *peers.vw_ftrl(rates), "-d", text) for rates in _VW_GRID)
+    losses = [peers.vw_loss(run.stderr, rows) for run in runs]
     return min(losses), _VW_GRID[int(np.argmin(losses))]
 
 
 @case
 def real_logs(bench: Bench) -> Iterator[Figure]:
-    for name, options in _COMPARED.items():
-        loss, rows = _our_loss(bench, data.real(name), options)
-        best, rates = best_of_vw(bench, data.real(name), rows)
-        detail = f"{loss:.6f} against {best:.6f} at α = {rates['alpha']}, β = {rates['beta']}"
-        yield Figure(
-            f"Log loss on {name}, over VW's best", loss / best, "×", 1.01, at_most=True, detail=detail
-        )
-    for name, options in _OTHERS.items():
-        loss, rows = _our_loss(bench, data.real(name), options)
-        yield Figure(f"Log loss on {name}", loss, detail=f"{rows:,} rows")
+    for name, options in data.REAL_LOGS.items():
+        result = bench.once(*CLICKODDS, "train", data.real(name), *options, "--out", "run", "--json").json()
+        title, loss, rows = f"Log loss on {name}", result["models"]["control"]["logloss"], result["rows"]
+        if name in _COMPARED:
+            best, rates = best_of_vw(bench, data.real(name), rows)
+            detail = f"{loss:.6f} against {best:.6f} at α = {rates['alpha']}, β = {rates['beta']}"
+            yield Figure(
+                f"{title}, over VW's best", loss / best, "×", 1.01, at_most=True, detail=detail, decimals=4
+            )
+        else:
+            yield Figure(title, loss, detail=f"{rows:,} rows", decimals=4)
 
 
 @case
@@ -82,7 +68,7 @@ def rare_clicks(bench: Bench) -> Iterator[Figure]:
 
     log, kept = data.cached(f"rare-clicks-{rows}.parquet", make), [f"--keep={name}" for name in columns]
     run = bench.once(
-        *CLICKODDS, "train", log, *_LABEL, "--out", "run", "--predictions", "scores.parquet", *kept
+        *CLICKODDS, "train", log, "--label", "click", "--out", "run", "--predictions", "scores.parquet", *kept
     )
     for title, first in (("all", 0), ("the last tenth", rows - rows // 10)):
         predicted, real = clicks_by_value(run.folder / "scores.parquet", first)

@@ -76,14 +76,12 @@ def ray_sweep(bench: Bench) -> Iterator[Figure]:
 @case
 def ray_sizing(bench: Bench) -> Iterator[Figure]:
     log = data.criteo(rows := bench.rows(_HELD_ROWS), "tsv")
-    costs = bench.process(*calling(stage_costs), log, data.criteo_spec(), warm_up=True).json()
-    yield Figure(
-        "The learner alone, with look-ups and metrics on its core", rows / costs["learn"] / 1e6, "M rows/s"
-    )
-    yield Figure("The same with 16 variants", rows / costs["sweep"] / 1e6, "M rows/s")
-    yield Figure("Reading and encoding a row of TSV", 1e6 * costs["encode"] / rows, "µs of CPU")
+    costs = bench.process(*calling(stage_costs), log, data.criteo_spec()).json()
     yield Figure("A row of TSV", log.stat().st_size / rows, "bytes")
-    yield Figure("An encoded row, as it travels", costs["bytes"] / rows, "bytes")
+    yield Figure("The same encoded, as it travels", costs["bytes"] / rows, "bytes")
+    yield Figure("Reading and encoding it", 1e6 * costs["encode"] / rows, "µs of CPU")
+    yield Figure("Learning it, with look-ups and metrics", 1e6 * costs["learn"] / rows, "µs of CPU")
+    yield Figure("The same with 16 variants", 1e6 * costs["sweep"] / rows, "µs of CPU")
 
 
 def _both_ways(work: Callable[[str | None], object], address: str, repeats: str) -> str:

@@ -16,6 +16,21 @@ from bench.peers import RATES
 from clickodds import simulate
 from clickodds.files import replacing
 
+_LABEL = ("--label", "click")
+REAL_LOGS = {  # with the options that read each
+    "avazu.csv.gz": _LABEL,
+    "kdd12-clicks.csv.gz": _LABEL,
+    "ipinyou.libsvm.gz": (),
+    "kdd12-counts.tsv.gz": ("--no-header", "--label", "c1", "--set", "impressions=c2"),
+    "criteo-terabyte.tsv.gz": ("--no-header", "--label", "c1"),
+    "open-bandit.csv.gz": _LABEL,
+    "a9a.libsvm.gz": (),
+    "lightctr.ffm.gz": (),
+    "outbrain.vw": (),
+    "rcv1.vw.gz": (),
+    "houses.vw": (),
+}
+
 
 def home() -> Path:
     folder = Path(os.environ.get("CLICKODDS_BENCH_DIR", ".bench")).resolve()
@@ -24,16 +39,12 @@ def home() -> Path:
 
 
 def cached(name: str, make: Callable[[Path], object]) -> Path:
-    """A file or folder that `make` writes whole or not at all. It is read once here, to be in the page cache."""
+    """A file or folder that `make` writes whole or not at all."""
     path = home() / f"data-{_simulator_digest()}" / name
     if not path.exists():
         print(f"making {path}", file=sys.stderr)
         path.parent.mkdir(exist_ok=True)
         make(path)
-    for part in path.iterdir() if path.is_dir() else [path]:
-        with part.open("rb") as file:
-            while file.read(1 << 24):
-                pass
     return path
 
 

@@ -1,12 +1,13 @@
 """What a case reports."""
 
-from dataclasses import dataclass
+from typing import Any
+
+from msgspec import Struct, field
 
 from bench.harness import Timing
 
 
-@dataclass(frozen=True)
-class Figure:
+class Figure(Struct, frozen=True, omit_defaults=True):
     """One measured value. Missing its floor fails the run; missing its target is only reported."""
 
     name: str
@@ -16,17 +17,17 @@ class Figure:
     target: float | None = None
     at_most: bool = False  # less is better, so the floor and the target are ceilings
     detail: str = ""
+    decimals: int | None = None  # by default, enough for three digits
+    facts: dict[str, Any] = field(default_factory=dict)  # for a table that shows more than the value
 
     def misses(self, bound: float | None) -> bool:
         return bound is not None and not (self.value <= bound if self.at_most else self.value >= bound)
 
     @property
-    def verdict(self) -> str:
-        if self.misses(self.floor):
-            return "BELOW FLOOR"
-        if self.misses(self.target):
-            return "short of target"
-        return "" if self.floor is None and self.target is None else "met"
+    def shown(self) -> str:
+        decimals = 0 if self.decimals is None and abs(self.value) >= 100 else self.decimals
+        number = format(self.value, ".3g" if decimals is None else f"z,.{decimals}f")
+        return number + self.unit if self.unit in ("", "×", "%") else f"{number} {self.unit}"
 
 
 def speedup(

@@ -66,7 +66,7 @@ def follow(bench: Bench) -> Iterator[Figure]:
 
 @case
 def follow_memory(bench: Bench) -> Iterator[Figure]:
-    rows = bench.rows(LONG_ROWS)
+    rows = max(bench.rows(LONG_ROWS), _WARMING_ROWS)
     # Compiling takes more memory than following does, and would hide any growth.
     bench.once(*calling(follow_and_watch), _raw_logs(_WARMING_ROWS, 4))
     run = bench.once(*calling(follow_and_watch), _raw_logs(rows, max(rows // _HOURLY_ROWS, 4)))

@@ -18,6 +18,7 @@ CLICKODDS = (sys.executable, "-m", "clickodds")
 CASES: dict[str, Callable[..., Any]] = {}
 
 _ROOT = Path(__file__).resolve().parents[1]
+_BRIEF = 1.5  # seconds. A first run that is shorter only brings its program into memory
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -46,7 +47,7 @@ class Timing:
     peak_bytes: int
     stdout: str
     stderr: str
-    folder: Path  # the process's own working folder, kept until the run ends
+    folder: Path  # the process's own working folder, kept until the case ends
 
     def json(self) -> Any:
         return json.loads(self.stdout)
@@ -63,18 +64,27 @@ class Bench:
     repeats: int = 3
     chosen_rows: int | None = None
     _measured: dict[tuple[str, ...], list[Timing]] = field(default_factory=dict)
+    _folders: list[Path] = field(default_factory=list)  # that go when the case ends
 
     def rows(self, full: int = FULL_ROWS) -> int:
         """The case's full size, unless `--rows` chose another."""
         return self.chosen_rows or full
 
     def folder(self) -> Path:
-        """A new empty folder, kept until the run ends."""
-        return Path(tempfile.mkdtemp(dir=self.scratch))
+        """A new empty folder, kept until the case ends."""
+        self._folders.append(Path(tempfile.mkdtemp(dir=self.scratch)))
+        return self._folders[-1]
+
+    def tidy(self) -> None:
+        while self._folders:
+            shutil.rmtree(self._folders.pop())
 
     def once(self, *command: object, env: Mapping[str, str] | None = None) -> Timing:
         """Run a command in a new folder, so that it can name its outputs by relative paths."""
         folder, words = self.folder(), [str(word) for word in command]
+        for word in command:
+            if isinstance(word, Path):
+                _bring_into_memory(word)
         report = folder / ".stopwatch"
         search_path = os.pathsep.join(filter(None, [str(_ROOT), os.environ.get("PYTHONPATH")]))
         done = subprocess.run(
@@ -92,29 +102,46 @@ class Bench:
         seconds, peak = report.read_text().split()
         return Timing(float(seconds), int(peak), done.stdout, done.stderr, folder)
 
-    def process(self, *command: object, warm_up: bool = False) -> Timing:
-        """The median run of a command, from start to exit, with the highest peak memory of any."""
-        return _median(self._runs(command, warm_up))
+    def process(self, *command: object, keep: bool = False) -> Timing:
+        """The median run of a command, from start to exit, with the highest peak memory of any.
+
+        Every case that asks for a command must `keep` its folder, if one of them needs it.
+        """
+        return _median(self._runs(command, keep))
 
     def clickodds(self, *arguments: object) -> Timing:
-        """Our command line, after an untimed run that fills the compile cache."""
-        return self.process(*CLICKODDS, *arguments, warm_up=True)
+        return self.process(*CLICKODDS, *arguments)
 
-    def inside(self, function: Callable[..., float], *arguments: object, warm_up: bool = False) -> Timing:
+    def inside(self, function: Callable[..., float], *arguments: object) -> Timing:
         """Call a module's function in new processes. It takes strings, and returns the seconds that count."""
-        runs = self._runs((*calling(function), *arguments), warm_up)
+        runs = self._runs((*calling(function), *arguments), keep=False)
         return _median([replace(run, seconds=float(run.stdout.split()[-1])) for run in runs])
 
-    def _runs(self, command: tuple[object, ...], warm_up: bool) -> list[Timing]:
+    def _runs(self, command: tuple[object, ...], keep: bool) -> list[Timing]:
         key = tuple(map(str, command))
         if key not in self._measured:
-            if warm_up:
-                shutil.rmtree(self.once(*command).folder)
-            *earlier, last = (self.once(*command) for _ in range(self.repeats))
-            for run in earlier:  # a model can take gigabytes, and one copy is enough
-                shutil.rmtree(run.folder)
-            self._measured[key] = [replace(run, folder=last.folder) for run in (*earlier, last)]
+            before, runs = _last_compiled(), [self.once(*command)]
+            warming = _last_compiled() != before or runs[0].seconds < _BRIEF
+            while len(runs) < warming + self.repeats:
+                shutil.rmtree(self._folders.pop())  # a model can take gigabytes, and one copy is enough
+                runs.append(self.once(*command))
+            if keep:
+                self._folders.pop()
+            self._measured[key] = [replace(run, folder=runs[-1].folder) for run in runs[warming:]]
         return self._measured[key]
+
+
+def _last_compiled() -> int:
+    """When machine code or bytecode was last added to the package's caches."""
+    chosen = os.environ.get("NUMBA_CACHE_DIR")
+    folders = [Path(chosen)] if chosen else _ROOT.glob("src/**/__pycache__")
+    return max((folder.stat().st_mtime_ns for folder in folders if folder.exists()), default=0)
+
+
+def _bring_into_memory(path: Path) -> None:
+    for part in filter(Path.is_file, (path, *path.rglob("*"))):
+        with part.open("rb") as file, Path(os.devnull).open("wb") as nowhere:
+            shutil.copyfileobj(file, nowhere, 1 << 20)
 
 
 def _median(runs: list[Timing]) -> Timing:

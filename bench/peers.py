@@ -1,42 +1,34 @@
-"""Vowpal Wabbit and datatable, each run the fastest way that we found."""
+"""The settings that every peer is given, and how Vowpal Wabbit is told them."""
 
 import re
 import sys
-import time
 from collections.abc import Mapping
 
-VW = (sys.executable, "-m", "vowpalwabbit")
+VW = (sys.executable, "-m", "bench.vw")
 RATES = {"alpha": 0.05, "beta": 1.0, "l1": 1.0, "l2": 1.0}  # for us and for every peer
-BITS = 24
+FEW_ROWS = 1000
+
+_BITS = 24
+_FEW_BITS = 18  # VW's default. A larger table would cost a small log more than its rows do
 
 
-def vw_ftrl(rates: Mapping[str, float] = RATES) -> tuple[object, ...]:
-    """The command for logistic FTRL, less its input and output."""
+def bits(rows: int | None) -> int:
+    return _FEW_BITS if rows and rows <= FEW_ROWS else _BITS
+
+
+def vw_ftrl(rates: Mapping[str, float] = RATES, rows: int | None = None) -> tuple[str, ...]:
+    """The flags for logistic FTRL, less its input and output."""
     flags = {"alpha": "--ftrl_alpha", "beta": "--ftrl_beta", "l1": "--l1", "l2": "--l2"}
     settings = (f"{flags[name]}={value}" for name, value in rates.items())
-    return (*VW, "--ftrl", *settings, "--loss_function=logistic", "--link=logistic", "-b", BITS)
+    return "--ftrl", *settings, "--loss_function=logistic", "--link=logistic", "-b", str(bits(rows))
+
+
+def vw_summary(stderr: str, name: str) -> float:
+    return float(dict(re.findall(r"^([a-z ]+) = (\S+)", stderr, re.MULTILINE))[name])
 
 
 def vw_loss(stderr: str, rows: int) -> float:
     """VW's progressive log loss. It can read nothing and still succeed, so its row count is checked."""
-    summary = dict(re.findall(r"^(number of examples|average loss) = (\S+)", stderr, re.MULTILINE))
-    if int(summary["number of examples"]) != rows:
-        raise RuntimeError(f"VW read {summary['number of examples']} rows of {rows}.")
-    return float(summary["average loss"])
-
-
-def datatable_train(tsv: str, model: str = "") -> float:
-    """Read a log, fit it and perhaps save the model. Returns the seconds that the fit alone took."""
-    import datatable
-    from datatable.models import Ftrl
-
-    frame = datatable.fread(tsv, sep="\t", header=True)
-    features, labels = frame[:, 1:], frame[:, "click"]
-    alpha, beta, l1, l2 = RATES.values()
-    learner = Ftrl(alpha=alpha, beta=beta, lambda1=l1, lambda2=l2, nbins=1 << BITS, model_type="binomial")
-    began = time.perf_counter()
-    learner.fit(features, labels)
-    seconds = time.perf_counter() - began
-    if model:
-        learner.model.to_jay(model)  # three times as fast as pickling
-    return seconds
+    if (read := vw_summary(stderr, "number of examples")) != rows:
+        raise RuntimeError(f"VW read {read:.0f} rows of {rows}.")
+    return vw_summary(stderr, "average loss")

@@ -27,14 +27,14 @@ def predict_one(bench: Bench) -> Iterator[Figure]:
     vw = _vw_model(bench)
     public, private = (bench.inside(time_vw, vw, "predict", calls) for calls in ("public", "private"))
     for name, model in (("a model", trained(bench)), ("an export", exported(bench))):
-        ours = bench.inside(time_ours, model, "predict_one", warm_up=True)
+        ours = bench.inside(time_ours, model, "predict_one")
         yield _against(f"predict_one with {name}, against VW's predict", ours, public, target=3)
     yield _against("The same, against VW's private bindings", ours, private)
 
 
 @case
 def learn_one(bench: Bench) -> Iterator[Figure]:
-    ours = bench.inside(time_ours, trained(bench), "learn_one", warm_up=True)
+    ours = bench.inside(time_ours, trained(bench), "learn_one")
     yield _against("learn_one, against River's FTRLProximal", ours, bench.inside(time_river), target=5)
 
 
@@ -43,7 +43,7 @@ def rank(bench: Bench) -> Iterator[Figure]:
     vw = _vw_model(bench)
     public, private = (bench.inside(time_vw, vw, "rank", calls) for calls in ("public", "private"))
     for name, model in (("a model", trained(bench)), ("an export", exported(bench))):
-        ours = bench.inside(time_ours, model, "rank", warm_up=True)
+        ours = bench.inside(time_ours, model, "rank")
         yield _against(f"rank of {CANDIDATES} with {name}, against VW", ours, public, target=10)
     yield _against("The same, against VW's private bindings", ours, private)
 
@@ -60,7 +60,9 @@ def export_size(bench: Bench) -> Iterator[Figure]:
     size = made["bytes"] / made["nonzero"]
     yield Figure("A 16-bit export", size, "bytes a weight", target=14, at_most=True, detail=detail)
     before, after = (metrics["logloss"] for metrics in made["models"].values())
-    yield Figure("Its change in log loss on later rows", 100 * (after / before - 1), "%", at_most=True)
+    yield Figure(
+        "Its change in log loss on later rows", 100 * (after / before - 1), "%", at_most=True, decimals=4
+    )
 
 
 def trained(bench: Bench) -> Path:
@@ -96,7 +98,9 @@ def _vw_model(bench: Bench) -> Path:
                 )
                 labels = pc.if_else(batch["click"].cast("bool"), "1 |f", "-1 |f")
                 print(*pc.binary_join_element_wise(labels, *cells, " ").to_pylist(), sep="\n", file=file)
-        run = bench.once(*peers.vw_ftrl(_RATES), "-d", log, "--predict_only_model", "-f", "model.vw")
+        run = bench.once(
+            *peers.VW, *peers.vw_ftrl(_RATES), "-d", log, "--predict_only_model", "-f", "model.vw"
+        )
         peers.vw_loss(run.stderr, rows)
         (run.folder / "model.vw").replace(path)
         log.unlink()
@@ -140,13 +144,9 @@ def _each(function: Callable[..., object], calls: Sequence[tuple[Any, ...]]) -> 
 
 
 def _calls(work: str) -> Sequence[tuple[Any, ...]]:
-    return (
-        auctions(new_rows())
-        if work == "rank"
-        else _labelled()
-        if work == "learn_one"
-        else list(zip(new_rows()))
-    )
+    if work == "learn_one":
+        return _labelled()
+    return auctions(new_rows()) if work == "rank" else list(zip(new_rows()))
 
 
 def time_ours(model: str, work: str) -> float:

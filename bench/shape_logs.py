@@ -1,9 +1,12 @@
 """Simulated logs of many shapes. Those that are not Criteo-shaped have noise for labels, and measure only speed."""
 
+import csv
+import json
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -192,6 +195,22 @@ def criteo_in_files(rows: int, files: int) -> Path:
         draft.rename(folder)
 
     return data.cached(f"criteo-{rows}-in-{files}-files", make)
+
+
+def first_rows(log: Path, count: int) -> list[dict[str, Any]]:
+    """As a request has them, with no label."""
+
+    def bag(line: str) -> dict[str, Any]:
+        _, namespace, *words = line.split()
+        return {namespace.removeprefix("|"): words}
+
+    def values(line: str) -> dict[str, Any]:
+        return {"_": {index: float(value) for index, value in (pair.split(":") for pair in line.split()[1:])}}
+
+    with log.open() as file:
+        parsers = {".jsonl": json.loads, ".vw": bag, ".libsvm": values}
+        rows = csv.DictReader(file) if log.suffix == ".csv" else map(parsers[log.suffix], file)
+        return [{name: cell for name, cell in row.items() if name != "click"} for row in islice(rows, count)]
 
 
 def _in_parallel(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:

@@ -5,225 +5,226 @@ already. VW has the same rows as its own text. Each shape has three sizes: 1,000
 is timed and from which growth is measured; and the whole. A shape with wide rows has fewer of them.
 """
 
-import json
-import resource
-import sys
-import tomllib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import psutil
 import tomli_w
 
-from bench import data, peers, shape_logs, shape_peers
-from bench.estimator import SGD
+from bench import commands, data, peer_calls, peers, shape_calls, shape_logs
 from bench.figures import Figure
 from bench.harness import CLICKODDS, Bench, Timing, calling, case
-from bench.shape_logs import MADE, Made
-from bench.shape_peers import FEW_ROWS, Clock, object_frame
+from bench.peers import FEW_ROWS
+from bench.server import running
+from bench.shape_logs import Made
+
+# The names of the figures.
+INTERFACES = ("train", "predict", "Model.learn", "Model.predict", "fit")
+ROWS, HTTP, FEW = "Rows", "HTTP", f" at {FEW_ROWS:,} rows"
+TIME_GROWTH, MEMORY_GROWTH = "Ten times the rows: time", "Ten times the rows: memory beyond the state"
 
 _FILES = 2000
 
 
 @dataclass(frozen=True)
 class Shape:
+    title: str
     logs: Callable[[int], tuple[Path, Path]]  # ours and VW's, of so many rows
     spec: Path
     rows: int
     datatable: bool = False  # whether it can learn our log
     estimator: str = ""  # what the estimator is given: a "table", or a matrix by the name of its rows
+    posted: bool = False  # whether its rows go to the server too
     vw_flags: tuple[str, ...] = ()
-    features: Callable[[int], int] = lambda rows: 0  # the fewest that the model must have
+    new_features: int = 0  # that each row must add to the model
 
 
 @case
 def long_strings(bench: Bench) -> Iterator[Figure]:
-    """Six URLs of 75 bytes, in CSV."""
-    return _figures(bench, _made(bench, shape_logs.URLS, 2, datatable=True))
+    return _made(bench, "Six URLs of 75 bytes, CSV", shape_logs.URLS, 2, datatable=True)
 
 
 @case
 def crossed_words(bench: Bench) -> Iterator[Figure]:
-    """4 words, 8 words and a category, with 36 crossed features, in CSV."""
-    return _figures(bench, _made(bench, shape_logs.WORDS, 1, vw_flags=("-q", "qt", "-q", "qs")))
+    """4 words, 8 words and a category, with 36 crossed features."""
+    return _made(bench, "Words with crosses, CSV", shape_logs.WORDS, 1, vw_flags=("-q", "qt", "-q", "qs"))
 
 
 @case
 def many_columns(bench: Bench) -> Iterator[Figure]:
-    """500 categories, in CSV."""
-    return _figures(bench, _made(bench, shape_logs.WIDE, 20, datatable=True))
+    return _made(bench, "500 columns, CSV", shape_logs.WIDE, 20, datatable=True)
 
 
 @case
 def distinct_features(bench: Bench) -> Iterator[Figure]:
-    """Five new features a row, in CSV. We keep each apart, where the peers fold them into 2^24 weights."""
-    return _figures(
-        bench, _made(bench, shape_logs.DISTINCT, 1, datatable=True, features=lambda rows: 5 * rows)
+    return _made(
+        bench, "Five new features a row, CSV", shape_logs.DISTINCT, 1, datatable=True, new_features=5
     )
 
 
 @case
 def long_rows(bench: Bench) -> Iterator[Figure]:
-    """A thousand words a row, in VW text."""
-    return _figures(bench, _made(bench, shape_logs.BAGS, 40))
+    return _made(bench, "A thousand words a row, VW text", shape_logs.BAGS, 40)
 
 
 @case
 def real_values(bench: Bench) -> Iterator[Figure]:
-    """30 real values a row, in LIBSVM."""
-    return _figures(bench, _made(bench, shape_logs.VALUES, 2))
+    return _made(bench, "30 real values a row, LIBSVM", shape_logs.VALUES, 2)
 
 
 @case
 def gzip(bench: Bench) -> Iterator[Figure]:
-    """Criteo-shaped VW text, gzipped for both sides."""
-    spec = data.criteo_spec(table=False)
-    return _figures(bench, Shape(lambda rows: (shape_logs.criteo_gzipped(rows),) * 2, spec, bench.rows()))
+    """Criteo-shaped, and gzipped for both sides."""
+
+    def logs(rows: int) -> tuple[Path, Path]:
+        return (log := shape_logs.criteo_gzipped(rows)), log
+
+    return _figures(bench, Shape("Gzipped VW text", logs, data.criteo_spec(table=False), bench.rows()))
 
 
 @case
 def json_lines(bench: Bench) -> Iterator[Figure]:
-    return _figures(bench, _criteo(shape_logs.criteo_json, bench.rows()))
+    return _criteo(bench, "JSON Lines", shape_logs.criteo_json, 1, posted=True)
 
 
 @case
 def small_files(bench: Bench) -> Iterator[Figure]:
-    """2,000 Criteo-shaped TSV files; 200 for a tenth of the rows, and 10 for a thousand. VW has one file."""
+    """200 files for a tenth of the rows, and 10 for a thousand. VW has one file."""
 
     def log(rows: int) -> Path:
         return shape_logs.criteo_in_files(rows, max(_FILES * rows // bench.rows(), 10))
 
-    return _figures(bench, _criteo(log, bench.rows(), datatable=True))
+    return _criteo(bench, f"{_FILES:,} TSV files", log, 1, datatable=True)
 
 
 @case
 def pandas_objects(bench: Bench) -> Iterator[Figure]:
-    """A Criteo-shaped frame whose ids are Python strings, which take 60 bytes each."""
+    """Its ids are Python strings, which take 60 bytes each."""
     log = partial(data.criteo, suffix="parquet")
-    return _figures(bench, _criteo(log, bench.rows() // 5, datatable=True, estimator="table"))
+    return _criteo(bench, "pandas object columns", log, 5, datatable=True, estimator="table")
 
 
-def _made(bench: Bench, made: Made, width: int, **more: Any) -> Shape:
-    spec = bench.folder() / "spec.toml"
+def _made(bench: Bench, title: str, made: Made, width: int, **more: Any) -> Iterator[Figure]:
+    spec, estimator = bench.folder() / "spec.toml", made.name if made.entries else "table"
     spec.write_text(tomli_w.dumps(made.spec() | {"learner": peers.RATES}))
-    return Shape(
-        made.logs, spec, bench.rows() // width, estimator=made.name if made.entries else "table", **more
+    return _figures(
+        bench, Shape(title, made.logs, spec, bench.rows() // width, estimator=estimator, posted=True, **more)
     )
 
 
-def _criteo(log: Callable[[int], Path], rows: int, **more: Any) -> Shape:
-    return Shape(lambda rows: (log(rows), data.criteo(rows, "vw")), data.criteo_spec(), rows, **more)
+def _criteo(
+    bench: Bench, title: str, log: Callable[[int], Path], width: int, **more: Any
+) -> Iterator[Figure]:
+    def logs(rows: int) -> tuple[Path, Path]:
+        return log(rows), data.criteo(rows, "vw")
+
+    return _figures(bench, Shape(title, logs, data.criteo_spec(), bench.rows() // width, **more))
 
 
 def _figures(bench: Bench, shape: Shape) -> Iterator[Figure]:
-    tenth = max(shape.rows // 10, 2 * FEW_ROWS)
-    few, some, whole = (_Size(bench, shape, rows) for rows in (FEW_ROWS, tenth, 10 * tenth))
-    for size in (few, some, whole):
-        size.log, size.text = shape.logs(size.rows)
-        if size is not some and size.log.suffix != ".parquet":
-            yield size.command(warm_up=size is few)
-        yield from size.calls(scoring=size is not whole, warm=few.log, shown=size is not some)
-    before, after = some.ours, whole.ours
-    detail = f"{after['learn']:.2f} s against {before['learn']:.2f} s"
-    growth = after["learn"] / before["learn"]
-    yield Figure("Ten times the rows: time", growth, "×", floor=15, target=10, at_most=True, detail=detail)
+    tenth = max(shape.rows // 10, FEW_ROWS + 1)
+    few, some = (_Size(bench, shape, rows, scores=True) for rows in (FEW_ROWS, tenth))
+    whole = _Size(bench, shape, 10 * tenth, scores=False)
+    yield Figure(ROWS, whole.rows, detail=shape.title)
+    yield from few.learning()
+    yield from few.scoring()
+    yield from some.scoring()
+    if shape.posted:
+        yield some.serving()
+    yield from whole.learning()
+    before, after = some.our_calls(), whole.our_calls()
+    growth, detail = (
+        after["learn"] / before["learn"],
+        f"{after['learn']:.2f} s against {before['learn']:.2f} s",
+    )
+    yield Figure(TIME_GROWTH, growth, "×", floor=15, target=10, at_most=True, detail=detail)
     detail = f"{after['beyond'] / 1e6:,.0f} MB against {before['beyond'] / 1e6:,.0f} MB"
-    growth = after["beyond"] / before["beyond"]
     yield Figure(
-        "Ten times the rows: memory beyond the state", growth, "×", floor=10, at_most=True, detail=detail
+        MEMORY_GROWTH, after["beyond"] / before["beyond"], "×", floor=10, at_most=True, detail=detail
     )
 
 
 class _Size:
-    """A shape at one size."""
+    """A shape at one size. The bench runs each process once, however often it is asked for."""
 
-    log: Path
-    text: Path
-    ours: dict[str, float]
+    def __init__(self, bench: Bench, shape: Shape, rows: int, scores: bool) -> None:
+        self._bench, self._shape, self.rows, self._scores = bench, shape, rows, scores
+        self._log, self._text = shape.logs(rows)
+        self._is_file = self._log.suffix != ".parquet"  # which stands for a frame, that no command takes
+        self._arguments = rows, self._log, shape.spec, shape.logs(FEW_ROWS)[0]
 
-    def __init__(self, bench: Bench, shape: Shape, rows: int) -> None:
-        self._bench, self._shape, self.rows = bench, shape, rows
+    def learning(self) -> Iterator[Figure]:
+        if self._is_file:
+            ours = self._train()
+            if (features := ours.json()["features"]) < self._shape.new_features * self.rows:
+                raise RuntimeError(f"The model of {self._log} has only {features:,} features.")
+            theirs = {peer: run.seconds for peer, run in self._their_commands().items()}
+            yield self._figure("train", ours.seconds, theirs)
+        calls = self._their_calls()
+        yield self._figure(
+            "Model.learn", self.our_calls()["learn"], {peer: calls[peer]["learn"] for peer in calls}
+        )
+        if given := self._shape.estimator:
+            fits = self._bench.process(*calling(shape_calls.time_estimator), given, *self._arguments).json()
+            theirs = {peer: own.get("fit", own["learn"]) for peer, own in calls.items()}
+            yield self._figure("fit", fits.pop("fit"), theirs | fits)
 
-    def command(self, warm_up: bool) -> Figure:
-        words = ("train", self.log, "--spec", self._shape.spec, "--out", "run", "--json")
-        ours = self._bench.process(*CLICKODDS, *words, warm_up=warm_up)
-        if ours.json()["rows"] != self.rows or ours.json()["features"] < self._shape.features(self.rows):
-            raise RuntimeError(f"We did not learn all of {self.log}: {ours.stdout}")
-        theirs = {name: run.seconds for name, run in self._peers("command").items()}
-        return self._figure("clickodds train", ours.seconds, theirs)
-
-    def calls(self, scoring: bool, warm: Path, shown: bool) -> Iterator[Figure]:
-        """Without `scoring`, the peers' calls are those inside their commands, which are not run again."""
-        shape, use = self._shape, "scoring" if scoring else "command"
-        arguments = use, self.rows, self.log, shape.spec, warm
-        self.ours = self._bench.process(*calling(time_model), *arguments, warm_up=scoring).json()
-        theirs = {name: run.json() for name, run in self._peers(use).items()}
-        for call in ("learn",) * shown + ("predict",) * scoring:
+    def scoring(self) -> Iterator[Figure]:
+        calls = self._their_calls()
+        theirs = {peer: calls[peer]["predict"] for peer in calls}
+        yield self._figure("Model.predict", self.our_calls()["predict"], theirs)
+        if self._is_file:
+            models = self._their_processes()
+            runs = {"VW": commands.vw_predict(self._bench, models["VW"], self._text, self.rows)}
+            if self._shape.datatable:
+                runs["datatable"] = commands.datatable_predict(
+                    self._bench, models["datatable"], self._log, self.rows
+                )
             yield self._figure(
-                f"Model.{call}", self.ours[call], {name: theirs[name][call] for name in theirs}
+                "predict", self._predict().seconds, {peer: runs[peer].seconds for peer in runs}
             )
-        if shown and shape.estimator:
-            fits = self._bench.process(*calling(time_estimator), shape.estimator, *arguments[1:]).json()
-            rivals = {name: own.get("fit", own["learn"]) for name, own in theirs.items()}
-            yield self._figure("FTRLClassifier.fit", fits.pop("fit"), rivals | fits)
 
-    def _peers(self, use: str) -> dict[str, Timing]:
-        run, shape = self._bench.process, self._shape
-        runs = {"VW": run(*calling(shape_peers.vw), use, self.rows, self.text, *shape.vw_flags)}
-        if shape.datatable:
-            runs["datatable"] = run(*calling(shape_peers.datatable), use, self.rows, self.log)
+    def serving(self) -> Figure:
+        with running(*CLICKODDS, "serve", self._train().folder / "run", "--port") as port:
+            rate, size = shape_calls.post_rows(port, self._log, self._predict().folder / "scores.csv")
+        return Figure(HTTP, rate, "rows a second", detail=f"{size:,} rows a request, on one connection")
+
+    def our_calls(self) -> dict[str, float]:
+        use = "scoring" if self._scores else "learning"
+        return self._bench.process(*calling(shape_calls.time_model), use, *self._arguments).json()
+
+    def _train(self) -> Timing:
+        return commands.train(self._bench, self._log, self.rows, self._shape.spec)
+
+    def _predict(self) -> Timing:
+        return commands.predict(self._bench, self._train(), self._log, self.rows)
+
+    def _their_commands(self) -> dict[str, Timing]:
+        runs = {"VW": commands.vw_train(self._bench, self._text, self.rows, *self._shape.vw_flags)}
+        if self._shape.datatable:
+            runs["datatable"] = commands.datatable_train(self._bench, self._log, self.rows)
         return runs
 
-    def _figure(self, title: str, ours: float, theirs: dict[str, float]) -> Figure:
-        best = min(theirs, key=theirs.__getitem__)
-        detail = f"{self.rows / ours:,.0f} rows a second: {ours:.3g} s against {best}'s {theirs[best]:.3g} s"
-        return Figure(f"{title}, {self.rows:,} rows", theirs[best] / ours, "×", target=2, detail=detail)
+    def _their_processes(self) -> dict[str, Timing]:
+        """Those that time the peers' calls, scoring included, and leave their models."""
+        run, flags = self._bench.process, self._shape.vw_flags
+        runs = {"VW": run(*calling(peer_calls.vw), self.rows, self._text, *flags, keep=True)}
+        if self._shape.datatable:
+            runs["datatable"] = run(*calling(peer_calls.datatable), "scoring", self.rows, self._log)
+        return runs
 
+    def _their_calls(self) -> dict[str, dict[str, float]]:
+        """Where nothing is scored, they are the calls inside the peers' commands."""
+        if self._scores:
+            return {peer: run.json() for peer, run in self._their_processes().items()}
+        runs = self._their_commands()
+        vw = {"learn": peers.vw_summary(runs.pop("VW").stderr, "seconds")}
+        return {"VW": vw} | {peer: run.json() for peer, run in runs.items()}
 
-def time_model(use: str, rows: str, log: str, spec: str, warm: str) -> str:
-    """The seconds of each call, and by how many bytes beyond its state learning raised the process's peak."""
-    from clickodds import Model, read_spec
-
-    def learned(data: Any) -> tuple[Model, Any]:
-        return (model := Model(settings)), model.learn(data)
-
-    first, data = (object_frame(path) if path.endswith(".parquet") else path for path in (warm, log))
-    clock, settings = Clock(int(rows)), read_spec(spec)
-    learned(first)[0].predict(first)
-    before = psutil.Process().memory_info().rss
-    model, result = clock.time("learn", lambda: learned(data))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    clock["beyond"] = peak - before - result.state_bytes
-    clock.check(result.rows)
-    if use == "scoring":
-        clock.check(len(clock.time("predict", lambda: model.predict(data))))
-    return json.dumps(clock)
-
-
-def time_estimator(given: str, rows: str, log: str, spec: str, warm: str) -> str:
-    """One epoch in order, as the peers make it. A matrix is given to scikit-learn's SGDClassifier too."""
-    from pyarrow import csv
-    from sklearn.linear_model import SGDClassifier
-
-    from clickodds.sklearn import FTRLClassifier
-
-    def read(path: str, rows: int) -> tuple[Any, Any]:
-        if given != "table":
-            return MADE[given].matrix(rows)
-        if path.endswith(".parquet"):
-            return (frame := object_frame(path)), frame.pop("click").to_numpy()
-        return (table := csv.read_csv(path)).drop_columns("click"), table["click"].to_numpy()
-
-    clock, settings = Clock(int(rows)), tomllib.loads(Path(spec).read_text())
-    settings.pop("label", None)
-    learners = {"fit": FTRLClassifier(spec=settings, shuffle=False)}
-    if given != "table":
-        learners["SGDClassifier"] = SGDClassifier(**SGD, shuffle=False)
-    first, whole = read(warm, FEW_ROWS), read(log, clock.rows)
-    for name, learner in learners.items():
-        learner.fit(*first)
-        clock.time(name, partial(learner.fit, *whole))
-    return json.dumps(clock)
+    def _figure(self, interface: str, ours: float, theirs: dict[str, float]) -> Figure:
+        best, name = min(theirs, key=theirs.__getitem__), interface + FEW * (self.rows == FEW_ROWS)
+        detail = f"{self.rows:,} rows in {ours:.3g} s against {best}'s {theirs[best]:.3g} s"
+        facts = {"rate": round(self.rows / ours), "peer": best}
+        return Figure(name, theirs[best] / ours, "×", target=2, detail=detail, facts=facts)

@@ -1,6 +1,6 @@
 """Many models in one pass, the memory methods, and tuning."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from bench import data
 from bench.figures import Figure
@@ -8,20 +8,10 @@ from bench.harness import Bench, Timing, case
 from bench.training import our_training, vw_training
 from clickodds import simulate
 
-_TUNED_LOGS = {
-    "avazu.csv.gz": ("--label", "click"),
-    "kdd12-clicks.csv.gz": ("--label", "click"),
-    "kdd12-counts.tsv.gz": ("--no-header", "--label", "c1", "--set", "impressions=c2"),
-    "open-bandit.csv.gz": ("--label", "click"),
-    "ipinyou.libsvm.gz": (),
-    "a9a.libsvm.gz": (),
-}
-
-
-def _train(bench: Bench, settings: Sequence[str], suffix: str = "vw") -> Timing:
-    log, spec = data.criteo(bench.rows(), suffix), data.criteo_spec(table=suffix != "vw")
-    options = (word for setting in settings for word in ("--set", setting))
-    return bench.clickodds("train", log, "--spec", spec, *options, "--out", "run", "--json")
+_TUNED_LOGS = (
+    *("avazu.csv.gz", "kdd12-clicks.csv.gz", "kdd12-counts.tsv.gz"),
+    *("open-bandit.csv.gz", "ipinyou.libsvm.gz", "a9a.libsvm.gz"),
+)
 
 
 def _rates(models: int) -> list[str]:
@@ -36,7 +26,7 @@ def _costs(name: str, ours: Timing, plain: Timing, most_bytes: float) -> Iterato
     loss = max(
         small["models"][model]["logloss"] / full["models"][model]["logloss"] for model in full["models"]
     )
-    yield Figure(f"{name}: added log loss", 100 * (loss - 1), "%", floor=0.1, at_most=True)
+    yield Figure(f"{name}: added log loss", 100 * (loss - 1), "%", floor=0.1, at_most=True, decimals=4)
     time, detail = ours.seconds / plain.seconds, f"{ours} against {plain}"
     yield Figure(f"{name}: time", time, "×", floor=1.5, at_most=True, detail=detail)
 
@@ -46,7 +36,7 @@ def eight_variants(bench: Bench) -> Iterator[Figure]:
     """VW's work does not depend on its rate, so one of its runs is timed and counted eight times."""
     theirs = vw_training(bench, from_cache=True)
     for suffix, title, floor, target in (("arrow", "Arrow", 18, 25), ("vw", "VW text", None, None)):
-        ours = _train(bench, _rates(8), suffix)
+        ours = our_training(bench, suffix, *_rates(8))
         name, detail = (
             f"8 variants from {title}, against 8 runs of VW on its cache",
             f"{ours} against 8 × {theirs}",
@@ -56,21 +46,20 @@ def eight_variants(bench: Bench) -> Iterator[Figure]:
 
 @case
 def bloom(bench: Bench) -> Iterator[Figure]:
-    yield from _costs(
-        "Bloom inclusion", _train(bench, ["memory.admission=bloom"]), our_training(bench, "vw"), 55
-    )
+    filtered = our_training(bench, "vw", "memory.admission=bloom")
+    yield from _costs("Bloom inclusion", filtered, our_training(bench, "vw"), 55)
 
 
 @case
 def narrow_state(bench: Bench) -> Iterator[Figure]:
-    narrow = _train(bench, [*_rates(16), "memory.weights=q2.13", "memory.rates=counts"])
-    yield from _costs("16 variants in q2.13 with counts", narrow, _train(bench, _rates(16)), 35)
+    narrow = our_training(bench, "vw", *_rates(16), "memory.weights=q2.13", "memory.rates=counts")
+    yield from _costs("16 variants in q2.13 with counts", narrow, our_training(bench, "vw", *_rates(16)), 35)
 
 
 @case
 def memory_limit(bench: Bench) -> Iterator[Figure]:
     plain = our_training(bench, "vw")
-    limited = _train(bench, [f"memory.limit={plain.json()['state_bytes'] // 4}"])
+    limited = our_training(bench, "vw", f"memory.limit={plain.json()['state_bytes'] // 4}")
     yield from _costs("A limit of a quarter of the need", limited, plain, 25)
     yield Figure("A limit of a quarter of the need: evicted", limited.json()["evicted"], "features", floor=1)
 
@@ -80,7 +69,9 @@ def _gain(name: str, run: Timing) -> Figure:
     change, (before, after) = found["change"], (found[which]["nonzero"] for which in ("start", "pick"))
     interval = "" if change["low"] is None else f"{change['low']:+.2f} to {change['high']:+.2f}; "
     detail = f"{interval}{found['verdict']}; {before:,} to {after:,} weights; {run}"
-    return Figure(f"Tune's pick on {name}: log loss on later rows", change["percent"], "%", detail=detail)
+    return Figure(
+        f"Tune's pick on {name}: log loss on later rows", change["percent"], "%", detail=detail, decimals=2
+    )
 
 
 @case
@@ -99,5 +90,5 @@ def tune_simulated(bench: Bench) -> Iterator[Figure]:
 
 @case
 def tune_real(bench: Bench) -> Iterator[Figure]:
-    for name, options in _TUNED_LOGS.items():
-        yield _gain(name, bench.clickodds("tune", data.real(name), *options, "--json"))
+    for name in _TUNED_LOGS:
+        yield _gain(name, bench.clickodds("tune", data.real(name), *data.REAL_LOGS[name], "--json"))

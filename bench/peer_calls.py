@@ -1,10 +1,7 @@
-"""The peers' side of the shapes. Each function is a process, which imports nothing that the peer does not need.
-
-Each prints the seconds of its calls as JSON. With `use` as "command" it learns and saves a model, and no more,
-so that the whole process is the peer's command. Otherwise it scores the log too.
-"""
+"""The peers' Python calls. Each function is a process, which imports nothing that the peer does not need."""
 
 import json
+import pickle
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -12,10 +9,8 @@ from statistics import median
 from typing import Any
 
 from bench import peers
+from bench.peers import FEW_ROWS
 
-FEW_ROWS = 1000
-
-_FEW_BITS = 18  # VW's default. A larger table would cost a small log more than its rows do
 _FEW_CALLS = 9
 
 
@@ -40,36 +35,30 @@ class Clock(dict[str, float]):
             raise RuntimeError(f"It took {rows:,} rows of {self.rows:,}.")
 
 
-def vw(use: str, rows: str, log: str, *flags: str) -> str:
+def vw(rows: str, log: str, *flags: str) -> str:
+    """The seconds to learn a log and to score it. It leaves `model.vw`."""
     from vowpalwabbit import Workspace
 
-    clock, command = Clock(int(rows)), [str(word) for word in peers.vw_ftrl()[len(peers.VW) : -1]]
-    words = [*command, str(_bits(clock.rows)), *flags, "--quiet", "-d", log]
-    # As `python -m vowpalwabbit` does it.
-    learner = clock.time("learn", lambda: Workspace(arg_list=words), repeat=use != "command")
+    clock = Clock(int(rows))
+    words = [*peers.vw_ftrl(rows=clock.rows), *flags, "--quiet", "-d", log]
+    learner = clock.time("learn", lambda: Workspace(arg_list=words))
     clock.check(learner.get_weighted_examples())
     learner.save("model.vw")
-    if use != "command":
-        # Without -d, the log waits for `run_parser`, so the model is loaded before the clock starts.
-        scoring = ["-t", "-i", "model.vw", "--quiet", "-p", "scores.txt", log]
-        ready = [Workspace(arg_list=scoring) for _ in range(1 + _FEW_CALLS if clock.rows <= FEW_ROWS else 1)]
-        scorers = iter(ready)
-        clock.time("predict", lambda: next(scorers).run_parser())
-        clock.check(ready[0].get_weighted_examples())
+    # Without -d, the log waits for `run_parser`, so the model is loaded before the clock starts.
+    scoring = ["-t", "-i", "model.vw", "--quiet", "-p", "scores.txt", log]
+    ready = [Workspace(arg_list=scoring) for _ in range(1 + _FEW_CALLS if clock.rows <= FEW_ROWS else 1)]
+    scorers = iter(ready)
+    clock.time("predict", lambda: next(scorers).run_parser())
+    clock.check(ready[0].get_weighted_examples())
     return json.dumps(clock)
 
 
 def datatable(use: str, rows: str, log: str) -> str:
+    """The seconds of each call. With `use` as "command" it only learns and saves; otherwise it scores too."""
     import datatable as dt
 
     def read() -> Any:
-        if objects is not None:
-            return dt.Frame(objects)
-        if Path(log).is_dir():
-            return dt.rbind(
-                dt.iread(sorted(map(str, Path(log).iterdir())), sep="\t", header=True), force=True
-            )
-        return dt.fread(log, sep=",", header=True)
+        return _read(log) if objects is None else dt.Frame(objects)
 
     objects, clock = object_frame(log) if log.endswith(".parquet") else None, Clock(int(rows))
     frame = clock.time("read", read, repeat=use != "command")
@@ -79,10 +68,24 @@ def datatable(use: str, rows: str, log: str) -> str:
     if objects is not None:  # the estimator is given that very frame
         clock["fit"] = clock["learn"]
     if use == "command":
-        learner.model.to_jay("model.jay")
+        learner.model.to_jay("model.jay")  # three times as fast as pickling, though it cannot be loaded
     else:
         clock.time("predict", lambda: learner.predict(read()[:, 1:]))
+        Path("model.pickle").write_bytes(pickle.dumps(learner))
     return json.dumps(clock)
+
+
+def datatable_predict(model: str, log: str) -> None:
+    with Path(model).open("rb") as file:
+        pickle.load(file).predict(_read(log)[:, 1:])[:, -1].to_csv("scores.csv", header=True)
+
+
+def _read(log: str) -> Any:
+    import datatable as dt
+
+    if Path(log).is_dir():
+        return dt.rbind(dt.iread(sorted(map(str, Path(log).iterdir())), sep="\t", header=True), force=True)
+    return dt.fread(log, sep="\t" if log.endswith(".tsv") else ",", header=True)
 
 
 def object_frame(parquet: str) -> Any:
@@ -101,11 +104,7 @@ def _fitted(frame: Any) -> Any:
     from datatable.models import Ftrl
 
     alpha, beta, l1, l2 = peers.RATES.values()
-    bins = 1 << _bits(frame.nrows)
+    bins = 1 << peers.bits(frame.nrows)
     learner = Ftrl(alpha=alpha, beta=beta, lambda1=l1, lambda2=l2, nbins=bins, model_type="binomial")
     learner.fit(frame[:, 1:], frame[:, "click"])
     return learner
-
-
-def _bits(rows: int) -> int:
-    return _FEW_BITS if rows <= FEW_ROWS else peers.BITS
