@@ -26,7 +26,7 @@ def estimator(bench: Bench) -> Iterator[Figure]:
     rows = bench.rows(4_000_000)
     theirs = bench.inside(fit_once, "sgd", rows)
     for name, title in (("fixed", "at fixed rates"), ("auto", "choosing its rates")):
-        ours = bench.inside(fit_once, name, rows, warm_up=True)
+        ours = bench.inside(fit_once, name, rows)
         yield speedup(f"FTRLClassifier.fit {title}, against SGDClassifier", ours, theirs)
         loss, their_loss = (float(run.stdout.split()[0]) for run in (ours, theirs))
         detail = f"{loss:.5f} against {their_loss:.5f}"
