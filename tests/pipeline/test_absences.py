@@ -62,3 +62,34 @@ def test_a_calibrator_sees_the_assumed_namespace(tmp_path, kind):
     encoded = Encoder(spec, labelled=False).encode(next(source.chunks()).decode())
     given, assumed, other = encoded.examples.rows.slices["position"].keys
     assert given == assumed != other
+
+
+@pytest.mark.parametrize(
+    ("kind", "assumed", "given"),
+    [
+        ("category", 1, [1, 2]),
+        ("category", "top", ["top", 2]),
+        ("number", 2.5, [1, 40]),
+        ("list", "a|b", [["a", "c"], ["b"]]),
+        ("list", ["a", "b"], ["a|c", "b"]),
+        ("list", "a", [{"a": 0.5}, {"b": 2}]),
+    ],
+)
+def test_a_row_that_lacks_an_assumed_key_gets_it_whatever_its_batch(tmp_path, kind, assumed, given):
+    def fresh():
+        return Model(
+            label="click", features={"ad": "category", "spot": kind}, assume={"spot": assumed}, learner=RATES
+        )
+
+    spots = [{"spot": given[0]}, {}, {}, {"spot": None}, {"spot": given[1]}]
+    rows = [{"click": row["click"], "ad": row["ad"]} | spots[at % 5] for at, row in enumerate(ROWS[:30])]
+    (log := tmp_path / "log.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    singly, at_once = fresh(), fresh()
+    for row in rows:
+        singly.learn_one(row, row["click"])
+    at_once.feed(log)
+    expected = [singly.predict_one(row) for row in rows]
+    assert singly.predict_one({"ad": 1}) != singly.predict_one({"ad": 1, "spot": None})
+    for data in (log, rows, [[row] for row in rows[:5]]):
+        for scores in (at_once.predict(data), at_once.predict(data, batch_rows=2)):
+            np.testing.assert_allclose(scores, expected[: len(scores)], atol=1e-6)

@@ -1,4 +1,6 @@
-"""The spec's assumed values, for lines of VW, LIBSVM or libffm text that lack their namespace."""
+"""The spec's assumed values, for JSON lines and dicts that lack their key, and text that lacks their namespace."""
+
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -7,6 +9,18 @@ from clickodds.features.columns import Column
 from clickodds.features.examples import Features, Rows
 from clickodds.features.outcomes import Faults
 from clickodds.features.plan import Plan
+from clickodds.logs.batches import TableBatch
+from clickodds.logs.values import filled
+from clickodds.spec import find_column
+
+
+def with_assumed_cells(batch: TableBatch, plan: Plan) -> TableBatch:
+    """A null stays missing. A key that no row has is no column, and is assumed as any absent column is."""
+    for name, value in plan.spec.assume.items() if batch.lacking else ():
+        if (found := find_column(name, names := batch.table.schema.names)) in batch.lacking:
+            column = filled(batch.table[found], batch.lacking[found], value)
+            batch = replace(batch, cells=batch.table.set_column(names.index(found), found, column))
+    return batch
 
 
 def with_assumed(features: Features, plan: Plan) -> Features:

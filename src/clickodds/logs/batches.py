@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from clickodds.compiled import Bytes, Ints
+from clickodds.compiled import Bytes, Flags, Ints
 from clickodds.logs.split_rows import SplitRows
 
 Dialect: TypeAlias = Literal["vw", "libsvm", "libffm"]
@@ -38,6 +38,7 @@ class TableBatch:
     rejects: list[Reject] = field(default_factory=list)
     decimal_comma: bool = False  # numbers in text cells may be written as 1,5
     open_ended: bool = False  # JSON Lines: a column that is absent is missing, not an error
+    lacking: dict[str, Flags] = field(default_factory=dict)  # by column: the rows with no such key, if any
 
     @cached_property
     def table(self) -> pa.RecordBatch:
@@ -55,6 +56,7 @@ class TableBatch:
             rejects,
             self.decimal_comma,
             self.open_ended,
+            {name: rows[low:high] for name, rows in self.lacking.items()},
         )
 
 

@@ -3,7 +3,6 @@
 import hashlib
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import cache, partial
 from itertools import accumulate
 from typing import Any
@@ -11,28 +10,36 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from clickodds.compiled import Array, Ints
 from clickodds.errors import InputError
 from clickodds.logs.batches import TableBatch
 from clickodds.logs.ipc import cut_batches
 from clickodds.logs.sources import Cut, Source, Wanted
-from clickodds.logs.tables import chosen, column_names, project, rows_per_batch, single_array, whole_rows
-from clickodds.logs.values import column_of, columns_of
+from clickodds.logs.tables import (
+    chosen,
+    column_names,
+    project,
+    rows_per_batch,
+    single_array,
+    whole_rows,
+    without_views,
+)
+from clickodds.logs.values import batch_of, column_of
 
 _SAMPLES, _SAMPLE_ROWS = 4, 32
+_LARGE = {pa.string(): pa.large_string(), pa.binary(): pa.large_binary()}  # which hold over 2 GB in one piece
 
 
 def frame_source(data: Any) -> Source:
     name = f"<{type(data).__name__}>"
-    if _is_a(data, "pandas", "DataFrame"):
-        columns = [series for _, series in data.items()]
-        read = partial(_read_pandas, cache(lambda at: _convert(columns[at])), list(data.columns))
-        return _table_source(name, [len(data)], data.shape[1], read)
     if _is_a(data, "polars", "LazyFrame"):
         return Source(name, None, lambda: cut_batches(map(pa.table, data.collect_batches())))
-    if _is_a(data, "polars", "DataFrame") or isinstance(data, pa.Table | pa.RecordBatch):
-        table = pa.table(data)
-        pieces = [len(piece) for piece in table.to_batches()]
-        return _table_source(name, pieces, table.num_columns, partial(_read_arrow, table))
+    if (
+        _is_a(data, "pandas", "DataFrame")
+        or _is_a(data, "polars", "DataFrame")
+        or isinstance(data, pa.Table | pa.RecordBatch)
+    ):
+        return table_source(data, {})
     if hasattr(data, "__arrow_c_stream__"):
         return Source(name, None, lambda: cut_batches(pa.RecordBatchReader.from_stream(data)))
     if isinstance(data, list | tuple):
@@ -41,6 +48,26 @@ def frame_source(data: Any) -> Source:
         f"A value of type {type(data).__name__} is no log. "
         "Give a path, a pandas, Polars or Arrow table, or a list of dicts."
     )
+
+
+def table_source(data: Any, added: dict[str, Array], order: Ints | None = None) -> Source:
+    """A frame or table with some columns `added`, and its rows in any `order`. They are moved a batch at a time."""
+    name, rows = f"<{type(data).__name__}>", len(data)
+    if _is_a(data, "pandas", "DataFrame"):
+        written, columns = [*data.columns, *added], [*(series for _, series in data.items()), *added.values()]
+    else:
+        table = pa.table(data)
+        for title, cells in added.items():
+            table = table.append_column(title, pa.array(cells))
+        if order is None:
+            header = cache(partial(column_names, table.column_names))
+            read = partial(_read_arrow, table, header)
+            return _table_source(name, [len(piece) for piece in table.to_batches()], table.num_columns, read)
+        written, columns = table.column_names, table.columns
+    column = cache(
+        lambda at: _convert(columns[at]) if order is None else _in_one_piece(_convert(columns[at]))
+    )
+    return _table_source(name, [rows], len(columns), partial(_read_columns, column, written, order))
 
 
 def _is_a(data: Any, library: str, name: str) -> bool:
@@ -54,24 +81,28 @@ def _table_source(
     rows = sum(pieces)
 
     def cut() -> Iterator[Cut]:
-        first, most = 0, rows_per_batch(width)
-        least = max(most // 4, min(most // 2, 2048))  # a batch of a wide table costs more than copying it
-        for edge in accumulate(pieces):
-            if edge - first >= least or edge == rows:
-                for parts_left in range(math.ceil((edge - first) / most), 0, -1):
-                    end = first + (edge - first) // parts_left
-                    yield end / rows, partial(read, first, end)
-                    first = end
+        for first, end in _cuts(pieces, rows_per_batch(width // 2)):
+            yield end / rows, partial(read, first, end)
 
     def digest() -> str:
         sampled = hashlib.sha256(str(rows).encode())
-        last = max(rows - _SAMPLE_ROWS, 0)
-        for first in sorted({last * sample // (_SAMPLES - 1) for sample in range(_SAMPLES)}):
-            table = read(first, min(first + _SAMPLE_ROWS, rows), None).table
+        last = rows - _SAMPLE_ROWS
+        few = rows <= _SAMPLES * _SAMPLE_ROWS
+        for first in [0] if few else [last * sample // (_SAMPLES - 1) for sample in range(_SAMPLES)]:
+            table = read(first, rows if few else first + _SAMPLE_ROWS, None).table
             sampled.update(repr([table.schema.names, *map(_cells, table.columns)]).encode())
         return sampled.hexdigest()[:32]
 
-    return Source(name, None, cut, digest)
+    return Source(name, None, cut, digest, cells=rows * width)
+
+
+def _cuts(pieces: list[int], most: int) -> Iterator[tuple[int, int]]:
+    """Large pieces in equal parts, and small ones joined: a batch of a wide table costs more than copying it."""
+    first, alone = 0, max(most // 4, min(most // 2, 4096))
+    for size, edge, following in zip(pieces, accumulate(pieces), [*pieces[1:], most + 1], strict=False):
+        if size >= alone or edge - first + following > most:
+            for parts_left in range(math.ceil((edge - first) / most), 0, -1):
+                yield first, (first := first + (edge - first) // parts_left)
 
 
 def _cells(column: pa.Array) -> Any:
@@ -79,8 +110,10 @@ def _cells(column: pa.Array) -> Any:
     return column.to_string(window=_SAMPLE_ROWS) if pa.types.is_temporal(column.type) else column.to_pylist()
 
 
-def _read_arrow(table: pa.Table, first: int, end: int, wanted: Wanted) -> TableBatch:
-    return project(table.slice(first, end - first), column_names(table.column_names), wanted)
+def _read_arrow(
+    table: pa.Table, header: Callable[[], tuple[str, ...]], first: int, end: int, wanted: Wanted
+) -> TableBatch:
+    return project(table.slice(first, end - first), header(), wanted)
 
 
 def _read_dicts(rows: Sequence[Any], first: int, end: int, wanted: Wanted) -> TableBatch:
@@ -88,12 +121,13 @@ def _read_dicts(rows: Sequence[Any], first: int, end: int, wanted: Wanted) -> Ta
     for number, row in enumerate(rows, first + 1):
         if not isinstance(row, Mapping):
             raise InputError(f"row {number} is of type {type(row).__name__}, not a dict.")
-    header, columns = columns_of(rows, wanted)
-    return replace(whole_rows(columns, len(rows), header), open_ended=True)
+    return batch_of(rows, wanted)
 
 
 def _convert(series: Any) -> Any:
     """A whole column as Arrow, which seldom copies; or as objects, to be converted a batch at a time."""
+    if isinstance(series, pa.ChunkedArray):
+        return series
     if series.dtype != object:
         try:
             converted = pa.array(series, from_pandas=True)
@@ -105,12 +139,23 @@ def _convert(series: Any) -> Any:
     return series.to_numpy(object)
 
 
-def _read_pandas(
-    column: Callable[[int], Any], written: list[Any], first: int, end: int, wanted: Wanted
+def _in_one_piece(cells: Any) -> Any:
+    """For taking rows, which from several pieces would join them each time."""
+    if isinstance(cells, np.ndarray):
+        return cells
+    cells = without_views(cells)
+    return single_array(cells.cast(_LARGE.get(cells.type, cells.type)))
+
+
+def _read_columns(
+    column: Callable[[int], Any], written: list[Any], order: Ints | None, first: int, end: int, wanted: Wanted
 ) -> TableBatch:
-    header = column_names(written)
-    columns = ((header[at], _as_array(column(at)[first:end])) for at in chosen(header, wanted))
-    return whole_rows(columns, end - first, header)
+    header, rows = column_names(written), None if order is None else pa.array(order[first:end])
+
+    def cells(at: int) -> pa.Array:
+        return _as_array(column(at)[first:end] if rows is None else column(at).take(rows))
+
+    return whole_rows(((header[at], cells(at)) for at in chosen(header, wanted)), end - first, header)
 
 
 def _as_array(cells: Any) -> pa.Array:

@@ -7,6 +7,7 @@ Python objects; and whole blocks, where the kernel cannot vouch for the result.
 import json
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -21,7 +22,7 @@ from clickodds.logs.loading import Block, Text, load_text
 from clickodds.logs.sources import Wanted
 from clickodds.logs.split_rows import gather
 from clickodds.logs.tables import NOT_UTF8, chosen, column_names, reject, rows_per_batch
-from clickodds.logs.values import MAX_NESTING, TOO_DEEP, column_of, columns_of, too_deep
+from clickodds.logs.values import MAX_NESTING, TOO_DEEP, batch_of, column_of, too_deep
 
 _KEY_PLACES = (16, 64, 256, 1024)  # tried in turn
 _MOST_CELLS = 2**23
@@ -61,9 +62,9 @@ def parsed(text: bytes, wanted: Wanted) -> TableBatch:
             lines.append(line)
         else:
             rejects.append(reject(line, row, written))
-    header, columns = columns_of(rows, wanted)
-    table = record_batch(columns, len(rows))
-    return TableBatch(table, header, len(texts), np.array(lines, np.int64), rejects, open_ended=True)
+    return replace(
+        batch_of(rows, wanted), line_count=len(texts), lines=np.array(lines, np.int64), rejects=rejects
+    )
 
 
 def scanned(loaded: Text, wanted: Wanted) -> TableBatch | None:
@@ -96,7 +97,9 @@ def scanned(loaded: Text, wanted: Wanted) -> TableBatch | None:
     header = column_names(names)
     kept = {int(used[at]): header[at] for at in chosen(header, wanted)}
     table = record_batch(_columns(text, spans, kinds, kept), len(lines))
-    return TableBatch(table, header, count, lines, rejects, open_ended=True)
+    partial = np.flatnonzero(kinds.min(axis=1, initial=NULL) == 0).tolist()
+    lacking = {kept[key]: kinds[key] == 0 for key in partial if key in kept}
+    return TableBatch(table, header, count, lines, rejects, open_ended=True, lacking=lacking)
 
 
 def _columns(text: Bytes, spans: Array, kinds: Bytes, kept: dict[int, str]) -> Iterator[tuple[str, pa.Array]]:

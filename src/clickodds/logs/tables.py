@@ -12,6 +12,17 @@ from clickodds.logs.sources import Wanted
 
 MAX_COLUMNS = 20_000
 
+_VIEWED = {  # the types that may hold views
+    form.id
+    for form in (
+        pa.struct([]),
+        pa.large_list(pa.null()),
+        pa.list_(pa.null(), 1),
+        pa.string_view(),
+        pa.binary_view(),
+    )
+}
+
 NOT_UTF8 = "the text is not UTF-8 (name its encoding with --encoding)"
 
 
@@ -61,11 +72,18 @@ def single_array(column: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 
 def project(table: pa.Table | pa.RecordBatch, header: tuple[str, ...], wanted: Wanted) -> TableBatch:
-    arrays = ((header[at], single_array(table.column(at))) for at in chosen(header, wanted))
-    return whole_rows(((name, _without_views(array)) for name, array in arrays), table.num_rows, header)
+    """With few calls for each column, of which there may be thousands."""
+    places, rows = chosen(header, wanted), table.num_rows
+    part, names = table.select(places), [header[at] for at in places]
+    if places and rows and _VIEWED.isdisjoint(form.id for form in part.schema.types):
+        pieces = part.combine_chunks().to_batches() if isinstance(part, pa.Table) else [part]
+        if len(pieces) == 1:  # as it is, below 2 GB of text
+            return TableBatch(pieces[0].rename_columns(names), header, rows, np.arange(rows))
+    arrays = (single_array(without_views(column)) for column in part.columns)
+    return whole_rows(zip(names, arrays, strict=True), rows, header)
 
 
-def _without_views(array: pa.Array) -> pa.Array:
+def without_views(array: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     """Polars keeps text as views, from which Arrow cannot take the rows that are good or sampled."""
     return array if (form := _plain(array.type)) == array.type else array.cast(form)
 

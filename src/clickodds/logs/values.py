@@ -1,6 +1,8 @@
 """Python's values to Arrow columns, for JSON Lines, lists of dicts and pandas object columns."""
 
+import json
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate, chain
 from numbers import Real
@@ -10,7 +12,9 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from clickodds.compiled import Flags
 from clickodds.errors import InputError
+from clickodds.logs.batches import TableBatch, record_batch
 from clickodds.logs.sources import Wanted
 from clickodds.logs.tables import chosen, column_names
 
@@ -30,10 +34,8 @@ def too_deep(value: Any, levels: int = MAX_NESTING) -> bool:
     return levels == 0 or any(too_deep(member, levels - 1) for member in members)
 
 
-def columns_of(
-    rows: Sequence[Mapping[Any, Any]], wanted: Wanted
-) -> tuple[tuple[str, ...], list[tuple[str, pa.Array]]]:
-    """The name of every key in `rows`, and a column for each that is wanted."""
+def batch_of(rows: Sequence[Mapping[Any, Any]], wanted: Wanted) -> TableBatch:
+    """A column for each key that is wanted. Each row counts as a line."""
     keys = list(dict.fromkeys(chain.from_iterable(rows)))
     header = column_names(keys)
     if len(keys) * len(rows) > _MOST_CELLS:
@@ -41,9 +43,29 @@ def columns_of(
             f"{len(rows):,} rows have {len(keys):,} different keys, and each key is a column. "
             "Put keys that vary from row to row inside an object."
         )
-    return header, [
-        (header[at], column_of([row.get(keys[at]) for row in rows])) for at in chosen(header, wanted)
-    ]
+    kept = {header[at]: keys[at] for at in chosen(header, wanted)}
+    table = record_batch(
+        ((name, column_of([row.get(key) for row in rows])) for name, key in kept.items()), len(rows)
+    )
+    lacking = {}
+    if min(map(len, rows), default=0) < len(keys):
+        with_nulls = [name for name in kept if table[name].null_count]
+        lacking = {name: np.array([kept[name] not in row for row in rows]) for name in with_nulls}
+    return TableBatch(table, header, len(rows), np.arange(len(rows)), open_ended=True, lacking=lacking)
+
+
+def filled(column: pa.Array, rows: Flags, value: Any) -> pa.Array:
+    """With `value` in these rows. It takes the shape of the other cells, which are then read as they were."""
+    shaped = _maps if pa.types.is_map(column.type) else _lists if pa.types.is_list(column.type) else column_of
+    if shaped is not column_of and isinstance(value, str):
+        value = re.split("[|,;]", value)
+    elif pa.types.is_string(column.type) and isinstance(value, list):
+        value = json.dumps(value, ensure_ascii=False)
+    if (cell := shaped([value])).type == column.type:
+        return pa.concat_arrays([column, cell]).take(np.where(rows, len(column), np.arange(len(column))))
+    return shaped(
+        [value if lacks else own for own, lacks in zip(column.to_pylist(), rows.tolist(), strict=True)]
+    )
 
 
 def column_of(values: Sequence[Any]) -> pa.Array:
