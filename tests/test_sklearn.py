@@ -1,8 +1,10 @@
 import pickle
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
@@ -63,6 +65,56 @@ def test_indices_may_be_huge_or_repeated_and_nan_is_no_feature():
     assert fitted.predict_proba(wide)[0, 1] == pytest.approx(model.predict_one({"_": {str(2**33): 3}}))
 
 
+KEYED = {"memory": {"limit": "1GB"}}  # which no test reaches, but which needs keys
+
+
+def untidy(X, repeats):
+    """The same matrix with its rows backwards, some zeros stored, and perhaps each entry in two halves."""
+    rows, columns = (
+        np.repeat(places, 1 + repeats) for places in np.nonzero((X != 0) | (np.arange(X.shape[1]) == 3))
+    )
+    starts = np.searchsorted(rows, np.arange(len(X) + 1))
+    columns = columns[np.lexsort((-columns, rows))]
+    return sparse.csr_matrix((X[rows, columns] / (1 + repeats), columns, starts), X.shape)
+
+
+@pytest.mark.parametrize(
+    "form", [np.asarray, sparse.csr_array, partial(untidy, repeats=False), partial(untidy, repeats=True)]
+)
+@pytest.mark.parametrize("values", [np.asarray, lambda X: np.sign(abs(X)), lambda X: X + 3.005])
+def test_state_by_column_learns_the_bits_that_keys_do(monkeypatch, form, values):
+    monkeypatch.setattr("clickodds.sklearn.matrices._BATCH", 3000)
+    (X, y), weight = problem(600, 40), np.arange(600) % 3
+    X, spec = values(X), {"start_rate": 0.2, "negatives_kept": 0.5}
+    quick, keyed, dense = (
+        FTRLClassifier(**RATES, random_state=0, spec=spec | more).fit(given, y, sample_weight=weight)
+        for more, given in (({}, form(X)), (KEYED, form(X)), ({}, X))
+    )
+    np.testing.assert_array_equal(quick.coef_, keyed.coef_)
+    np.testing.assert_allclose(quick.coef_, dense.coef_, atol=1e-9)
+    assert quick.model_.rows == keyed.model_.rows == 400
+    expected = keyed.predict_proba(X)
+    np.testing.assert_allclose(quick.predict_proba(form(X)), expected, atol=1e-9)
+    np.testing.assert_allclose(quick.predict_proba(form(X[:1])), expected[:1], atol=1e-9)
+
+
+@pytest.mark.parametrize(("part", "bad"), [("indices", -1), ("indices", 30), ("data", np.inf)])
+def test_a_fault_in_a_later_batch_names_its_row_and_changes_nothing(monkeypatch, part, bad):
+    monkeypatch.setattr("clickodds.sklearn.matrices._BATCH", 300)
+    X, y = problem(200)
+    fitted = FTRLClassifier(**RATES).fit(X := sparse.csr_array(X), y)
+    before = fitted.coef_
+    getattr(X, part)[X.indptr[150]] = bad
+    for use in (
+        fitted.predict_proba,
+        lambda X: fitted.partial_fit(X, y),
+        lambda X: FTRLClassifier(**RATES).fit(X, y),
+    ):
+        with pytest.raises(clickodds.InputError, match="Row 150 of X"):
+            use(X)
+    np.testing.assert_array_equal(fitted.coef_, before)
+
+
 def test_partial_fit_in_parts_is_one_pass_even_through_a_pickle():
     X, y = problem()
     parts = FTRLClassifier(**RATES).partial_fit(X[:1], y[:1], classes=[0, 1])
@@ -117,6 +169,22 @@ def test_frames_are_inferred_and_bind_by_name():
     np.testing.assert_array_equal(FTRLClassifier(random_state=0).fit(polars, y).predict_proba(polars), p)
     with pytest.raises(ValueError, match="fitted on a frame"):
         fitted.predict(np.zeros((1, 3)))
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        pd.DataFrame,
+        lambda frame: frame.astype({"site": object}),
+        lambda frame: pa.concat_tables(map(pa.table, (frame[:9], frame[9:]))),
+    ],
+)
+def test_a_shuffled_frame_learns_as_one_that_was_shuffled_before(form):
+    frame, y = mixed_frame(500)
+    order, weight = np.random.RandomState(3).permutation(len(y)), 1 + np.arange(len(y)) % 3
+    shuffled = FTRLClassifier(**RATES, random_state=3).fit(form(frame), y, weight)
+    ordered = FTRLClassifier(**RATES, shuffle=False).fit(frame.take(order), y[order], weight[order])
+    np.testing.assert_array_equal(shuffled.predict_proba(frame), ordered.predict_proba(frame))
 
 
 def test_a_grid_search_on_a_frame_finds_the_rate_that_learns():

@@ -1,107 +1,121 @@
-"""Rows of a NumPy or SciPy matrix to features, with the keys that the same LIBSVM text would have."""
+"""Rows of a NumPy or SciPy matrix: by the places of their columns, or with the keys that LIBSVM text would have."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from clickodds.compiled import Array, Ints, Keys, helper, kernel
-from clickodds.compiled.memory import Word, address_of, prefetch
+from clickodds.compiled import Array, Ints, Keys, aligned_zeros, empty, kernel
+from clickodds.compiled.memory import Word
 from clickodds.errors import InputError
-from clickodds.features.crosses import Crosses, add_crosses, crossed_sizes, merge_repeats
-from clickodds.features.examples import MAX_FEATURES, TOO_MANY_FEATURES, Features
+from clickodds.features.crosses import Crosses, add_crosses, crossed_sizes
+from clickodds.features.entries import (
+    ABSURD,
+    FAULTY,
+    FIRST_PLACE,
+    INTERCEPT_PLACE,
+    MOST_SEEN,
+    SCALED,
+    UNSORTED,
+    Entries,
+    Stored,
+    copy_rows,
+    may_repeat,
+)
+from clickodds.features.examples import MAX_FEATURES, TOO_MANY_FEATURES, Features, ones
 from clickodds.features.hashing import INTERCEPT_KEY, column_seed
-from clickodds.features.numbers import ABSURD_VALUE, MAX_VALUE
+from clickodds.features.numbers import ABSURD_VALUE
 from clickodds.features.outcomes import Faults
 from clickodds.features.spelling import integer_key
 from clickodds.features.trials import transform
 from clickodds.spec.settings import Trials
 
-NAMESPACE = "_"  # the one column that a matrix is
+Chosen: TypeAlias = slice | Ints  # some rows of a matrix
 
-_AHEAD = 8  # rows
-_TABLED = 1 << 16  # up to this width, looking a key up is quicker than hashing its index
+NAMESPACE = "_"  # the one column that a matrix is
 
 
 class Matrix:
-    """A dense array or a CSR matrix of floats. 0 and NaN give no feature."""
+    """A dense array or a CSR matrix. 0 and NaN give no feature."""
 
     def __init__(self, matrix: Any) -> None:
-        self._dense, self._seed = isinstance(matrix, np.ndarray), column_seed(NAMESPACE)
-        rows, width = matrix.shape
-        self._matrix, self._may_repeat = matrix, not (self._dense or matrix.has_canonical_format)
-        self.sizes: Ints = np.full(rows, width) if self._dense else np.diff(matrix.indptr)  # at most
-        self._keys = index_keys(width if self._dense or width <= _TABLED else 0)
-        values = matrix if self._dense else matrix.data
-        if max(np.fmax.reduce(values, None, initial=0), -np.fmin.reduce(values, None, initial=0)) > MAX_VALUE:
-            raise InputError(f"X has infinity or {ABSURD_VALUE}. Scale it, or give a frame.")
-        if self.sizes.max(initial=0) > MAX_FEATURES:
+        self._matrix, self._dense = matrix, isinstance(matrix, np.ndarray)
+        self.height, self.width = map(int, matrix.shape)
+        if not self._dense:
+            self._indices, self._values = _flat(matrix.indices), _flat(matrix.data)
+        self.size = int(matrix.size)  # of the entries that are stored
+        self.sizes: Array = (
+            np.broadcast_to(self.width, self.height) if self._dense else np.diff(matrix.indptr)
+        )
+        self.longest = int(self.sizes.max())
+        if self.longest >= MAX_FEATURES:
             raise InputError(f"Row {self.sizes.argmax()} of X has {TOO_MANY_FEATURES}.")
+        if self.sizes.min() < 0:
+            raise InputError(f"Row {self.sizes.argmin()} of X ends before it starts: its indptr is damaged.")
 
-    def features(self, rows: Ints, crosses: Crosses | None, trials: Trials) -> Features:
-        features, faults = self._stored(rows), Faults()
-        if self._may_repeat:
-            merge_repeats(features, faults)
+    def stored(self, rows: Chosen) -> tuple[Stored, Array | None]:
+        """The rows and their indices, as `copy_rows` takes them."""
+        if not self._dense:
+            bounds = self._matrix.indptr
+            starts, ends = bounds[:-1][rows].astype(np.int64), bounds[1:][rows].astype(np.int64)
+            return Stored(starts, ends, self._values, self.width), self._indices
+        values = _flat(self._matrix[rows])
+        starts = np.arange(0, len(values), self.width)
+        return Stored(starts, starts + self.width, values, self.width), None
+
+    def entries(self, rows: Chosen, dtype: DTypeLike) -> Entries:
+        """With places of this `dtype`, none twice in a row."""
+        stored, indices = self.stored(rows)
+        out = Entries.allocate(len(stored.starts), int((stored.ends - stored.starts).sum()), dtype)
+        row, found = copy_rows(stored, indices, 0, out)
+        self.refuse_faults(rows, row, found)
+        if found & UNSORTED and may_repeat(out, aligned_zeros(min(self.width, MOST_SEEN) // 8 + 1, np.uint8)):
+            return self._merged(out)
+        return out if found & SCALED else out._replace(values=ones(len(out.values).bit_length()))
+
+    def refuse_faults(self, rows: Chosen, row: int, found: int) -> None:
+        """Given what `copy_rows` gave for these `rows`."""
+        if found & FAULTY:
+            absurd = f"infinity or {ABSURD_VALUE}. Scale it, or give a frame"
+            raise self._fault(rows, row, absurd if found & ABSURD else "an index outside its columns")
+
+    def features(self, rows: Chosen, crosses: Crosses | None, trials: Trials) -> Features:
+        offsets, places, values = self.entries(rows, np.uint64)
+        columns = (places != INTERCEPT_PLACE).astype(np.uint16)
+        features, faults = Features(offsets, keys_at(places[: offsets[-1]]), values, columns), Faults()
         sizes = crossed_sizes(features, crosses, faults)
         for row, cause in faults.items():
-            raise InputError(f"Row {rows[row]} of X has {cause}.")
+            raise self._fault(rows, row, cause)
         return transform(features if crosses is None else add_crosses(features, crosses, sizes), trials)
 
-    def _stored(self, rows: Ints) -> Features:
-        """A sparse row that has an index twice has its key twice."""
-        matrix, out = self._matrix, Features.allocate(len(rows), int(self.sizes[rows].sum()) + len(rows) + 1)
-        if self._dense:
-            _dense_rows(np.ascontiguousarray(matrix[rows]), self._keys, out)
-        else:
-            starts, ends = matrix.indptr[rows], matrix.indptr[rows + 1]
-            _sparse_rows(starts, ends, matrix.indices, matrix.data, self._seed, self._keys, out)
-        return out
+    def _merged(self, entries: Entries) -> Entries:
+        offsets, places, values = entries
+        shape = len(offsets) - 1, FIRST_PLACE + self.width
+        summed = type(self._matrix)((values[: offsets[-1]], places[: offsets[-1]], offsets), shape, copy=True)
+        summed.sum_duplicates()
+        offsets[:], places[: summed.nnz], values[: summed.nnz] = summed.indptr, summed.indices, summed.data
+        return entries
+
+    def _fault(self, rows: Chosen, row: int, cause: str) -> InputError:
+        return InputError(f"Row {np.arange(self.height)[rows][row]} of X has {cause}.")
 
 
-def index_keys(width: int) -> Keys:
-    """The key of each column of a matrix."""
-    keys = np.empty(width, np.uint64)
-    _hash_indices(column_seed(NAMESPACE), keys)
+def _flat(array: Array) -> Array:
+    """Always read-only, as a mapped file's arrays are, so that a kernel is compiled once."""
+    flat = np.ascontiguousarray(array).reshape(-1).view()
+    flat.flags.writeable = False
+    return flat
+
+
+def keys_at(places: Array) -> Keys:
+    keys = empty(len(places), np.uint64)
+    _hash_places(column_seed(NAMESPACE), np.asarray(places, np.uint64), keys)
     return keys
 
 
 @kernel
-def _hash_indices(seed: Word, keys: Keys) -> None:
-    for index in range(len(keys)):
-        keys[index] = integer_key(seed, np.uint64(index), False)
-
-
-@kernel
-def _dense_rows(values: Array, keys: Keys, out: Features) -> None:
-    end = np.uint64(0)
-    for row in range(len(values)):
-        out.keys[end], out.values[end], out.columns[end] = INTERCEPT_KEY, 1, 0
-        end += np.uint64(1)
-        for index in range(len(keys)):
-            out.keys[end], out.values[end], out.columns[end] = keys[index], values[row, index], 1
-            end += np.uint64(abs(values[row, index]) > 0)
-        out.offsets[row + 1] = end
-
-
-@kernel
-def _sparse_rows(
-    starts: Array, ends: Array, indices: Array, values: Array, seed: Word, keys: Keys, out: Features
-) -> None:
-    end = np.uint64(0)
-    for row in range(len(starts)):
-        if row + _AHEAD < len(starts):  # shuffled rows lie far apart
-            _fetch(indices, starts[row + _AHEAD], ends[row + _AHEAD])
-            _fetch(values, starts[row + _AHEAD], ends[row + _AHEAD])
-        out.keys[end], out.values[end], out.columns[end] = INTERCEPT_KEY, 1, 0
-        end += np.uint64(1)
-        for at in range(np.uint64(starts[row]), np.uint64(ends[row])):
-            index = np.uint64(indices[at])
-            key = keys[index] if index < np.uint64(len(keys)) else integer_key(seed, index, False)
-            out.keys[end], out.values[end], out.columns[end] = key, values[at], 1
-            end += np.uint64(abs(values[at]) > 0)
-        out.offsets[row + 1] = end
-
-
-@helper
-def _fetch(array: Array, start: int, end: int) -> None:
-    for offset in range(start * array.itemsize, end * array.itemsize + 63, 64):
-        prefetch(address_of(array) + offset)
+def _hash_places(seed: Word, places: Keys, keys: Keys) -> None:
+    for i in range(len(keys)):
+        place = places[i]
+        is_column = place != INTERCEPT_PLACE
+        keys[i] = integer_key(seed, place - np.uint64(FIRST_PLACE), False) if is_column else INTERCEPT_KEY

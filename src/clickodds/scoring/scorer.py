@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from clickodds.compiled import Floats, Ints, Keys, empty, kernel
+from clickodds.compiled import Floats, Ints, Keys, empty, helper, kernel
 from clickodds.compiled.direct import Held, contents, direct
 from clickodds.compiled.memory import address_of, prefetch
 from clickodds.compiled.places import STREAMED
@@ -85,6 +85,12 @@ class Scorer:
         return self.score(
             examples.features, rows.base, rows.slices[self.by].keys if self.by else None, uncertainty
         )
+
+
+@helper
+def combine_plainly(features: Features, weights: Floats, base: Floats, p: Floats) -> None:
+    """Probabilities alone, with no calibrator, for a kernel that has the weight of each feature."""
+    _combine(features, len(p), weights, p[:0], p[:0], base, _NO_KEYS, _NO_CURVES, p, p[:0])
 
 
 @kernel
