@@ -17,7 +17,7 @@ from clickodds.model import Result, Watcher
 from clickodds.model.result import ONE_CLASS
 from clickodds.pipeline.reading import Piece
 from clickodds.pipeline.trainer import Tally
-from clickodds.spec import Layout, Spec
+from clickodds.spec import Spec
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -39,7 +39,7 @@ class Display(Watcher):
         say(sentence)
 
     def resolved(self, spec: Spec) -> None:
-        kinds = Layout(spec).kinds
+        kinds = spec.kinds
         for kind in dict.fromkeys(kinds.values()):
             text = listing((name for name in kinds if kinds[name] == kind), _NAMED)
             say(textwrap.fill(text, 100, initial_indent=f"{kind:>10}: ", subsequent_indent=" " * 12))

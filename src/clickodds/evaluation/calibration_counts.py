@@ -42,7 +42,8 @@ class Span(NamedTuple):
 
 def merged(spans: Sequence[Span]) -> Span:
     """One span for several, with parts for the heaviest values, in the order of their keys."""
-    keys = np.unique(np.concatenate([span.keys for span in spans]))
+    # Not by `np.unique`, whose first call imports `numpy.ma`, which takes longer than learning a small log.
+    keys = np.array(sorted({key for span in spans for key in span.keys.tolist()}), np.uint64)
     whole = Span(sum(span.rows for span in spans), keys, np.zeros((len(keys), BINS, 4)))
     for span in spans:
         whole.sums[np.searchsorted(keys, span.keys)] += span.sums

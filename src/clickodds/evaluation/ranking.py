@@ -46,7 +46,7 @@ class ScoreHistogram:
         return bool(0 <= self.shift < 64 and np.count_nonzero(self.table["weight"]) == self.used <= MOST_BINS)
 
     def _sorted(self) -> tuple[Ints, Floats]:
-        held = np.flatnonzero(self.table["weight"])
+        held = self.table["weight"].nonzero()[0]
         held = held[np.argsort(self.table["code"][held])]
         return self.table["code"][held], np.stack(
             [self.table[part][held] for part in ("weight", "clicks")], 1

@@ -1,15 +1,17 @@
 """Guessing a column's kind from its first rows. Only spelled values count, never the file's type."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from datetime import date
 from functools import cached_property
+from itertools import compress
 from typing import Literal, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
-from clickodds.compiled import Flags, Floats, Keys
+from clickodds.compiled import Flags, Floats, Ints, Keys
 from clickodds.features import cells
 from clickodds.features.columns import Column
 from clickodds.features.spelling import show
@@ -23,19 +25,17 @@ _QUOTED = 300  # values that are looked at as text
 _YEAR = 365 * 86_400
 
 # What a name says, once it is in snake case.
-_ID_NAME = re.compile(
-    r"(^|_)(id|uid|uuid|guid|code|zip|zipcode|postcode|postal|hash|key|ip|sku|version)s?$|^id_"
-)
-_ROW_ID_NAME = re.compile(r"^((row|event|impression|imp|log|record|transaction)_?)?(id|uuid|guid)$")
-_THING_NAME = re.compile(
+_ID_NAME = r"(^|_)(id|uid|uuid|guid|code|zip|zipcode|postcode|postal|hash|key|ip|sku|version)s?$|^id_"
+_ROW_ID_NAME = r"^((row|event|impression|imp|log|record|transaction)_?)?(id|uuid|guid)$"
+_THING_NAME = (
     r"(^|_)(ad|adgroup|advertiser|app|brand|campaign|category|city|creative|customer|device|domain|item"
     r"|keyword|placement|product|publisher|query|region|seller|session|site|slot|user)(id)?$"
 )
-_COUNT_NAME = re.compile(
+_COUNT_NAME = (
     r"(^|_)(n|num|count|cnt|total|sum|per|views|clicks|impressions|price|bid|budget|cost|spend|revenue"
     r"|amount|length|size|bytes|duration|seconds)($|_)"
 )
-_TIME_NAME = re.compile(r"time|date|hour|day|stamp|epoch|when|created|updated|(^|_)(ts|dt|at|on)$")
+_TIME_NAME = r"time|date|hour|day|stamp|epoch|when|created|updated|(^|_)(ts|dt|at|on)$"
 
 _DURATION = r"^-?\d+ days?,? \+?\d+:\d\d:\d\d"
 _PLAIN_NUMBER = r"^[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?$"
@@ -104,8 +104,8 @@ class Profile:
             return np.concatenate([part.array.is_valid().to_numpy(False) for part in self._parts])
         return np.not_equal(self._all_keys, self._parts[0].missing_key)
 
-    def _named(self, pattern: re.Pattern[str]) -> bool:
-        return bool(pattern.search(self._snake_name))
+    def _named(self, pattern: str) -> bool:
+        return bool(re.search(pattern, self._snake_name))
 
     def _is_time(self) -> bool:
         """Plain numbers that could be times need more: a telling name, an order, or a narrow span of epochs."""
@@ -144,7 +144,7 @@ class Profile:
         if self._named(_THING_NAME) or self._rising or abs(middle) >= 1e9 or self._lift_of_exact_values() > 3:
             return False
         skewed = bool(high - middle > 1.5 * (middle - low))
-        values, counts = np.unique(self._known, return_counts=True)
+        values, _, counts = self._values
         if counts.max() < 5:  # ids that are drawn at random lie evenly: half of them in half of the range
             return skewed or bool(upper - lower < 0.48 * (high - low))
         common = np.argsort(-counts, kind="stable")[:20]
@@ -154,9 +154,9 @@ class Profile:
 
     def _lift_of_exact_values(self) -> float:
         """In standard deviations: how much more rows of one value click alike than rows of one bucket."""
-        keys = np.empty(len(self._known), np.uint64)
-        cells.hash_buckets(np.uint64(0), self._known, keys)
-        bucket, value = (np.unique(array, return_inverse=True)[1] for array in (keys, self._known))
+        values, value, _ = self._values
+        cells.hash_buckets(np.uint64(0), values, keys := np.empty(len(values), np.uint64))
+        bucket = np.unique(keys, return_inverse=True)[1][value]
         clicked = self._clicked[np.isfinite(self._numbers)]
         rate = (np.bincount(bucket, clicked) / np.bincount(bucket))[bucket]
 
@@ -166,7 +166,14 @@ class Profile:
         return float(over_pairs(clicked - rate) / np.sqrt(2 * abs(over_pairs(rate * (1 - rate))) + 1e-9))
 
     def _share(self, pattern: str) -> float:
-        return sum(bool(re.search(pattern, text)) for text in self.texts) / max(len(self.texts), 1)
+        counts = self._text_counts
+        return sum(compress(counts.values(), map(re.compile(pattern).search, counts))) / max(
+            len(self.texts), 1
+        )
+
+    @cached_property
+    def _text_counts(self) -> Counter[str]:
+        return Counter(self.texts)
 
     @cached_property
     def _all_keys(self) -> Keys:
@@ -196,6 +203,12 @@ class Profile:
     @cached_property
     def _known(self) -> Floats:
         return self._numbers[np.isfinite(self._numbers)]
+
+    @cached_property
+    def _values(self) -> tuple[Floats, Ints, Ints]:
+        """The distinct numbers, which of them each known number is, and how often each is seen."""
+        values, counts = np.unique(self._known, return_counts=True)
+        return values, values.searchsorted(self._known), counts
 
     @cached_property
     def _numeric(self) -> bool:

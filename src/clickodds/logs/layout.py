@@ -3,6 +3,9 @@
 import csv
 import re
 from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
@@ -36,8 +39,17 @@ class _Row(NamedTuple):
 
 def find_layout(lines: list[bytes], format: str | None, options: ReadOptions) -> tuple[Delimited, int]:
     """The layout of a file that starts with `lines`, and how many of them are its title and header."""
-    telling = lines[:1] if _header_decides(lines, options) else lines
-    texts = [line.decode(errors="surrogateescape") + "\n" for line in telling]
+    if _header_decides(lines, options):
+        form, skipped = _read_lone_header((lines[0],), format, options)
+    else:
+        form, skipped = _read_lines(lines, format, options)
+    line_bytes = sum(map(len, lines)) // max(len(lines), 1) + 1
+    block_bytes = min(max(line_bytes * rows_per_batch(len(form.header)), 2**19), 2**22)
+    return replace(form, block_bytes=block_bytes), skipped
+
+
+def _read_lines(lines: Sequence[bytes], format: str | None, options: ReadOptions) -> tuple[Delimited, int]:
+    texts = [line.decode(errors="surrogateescape") + "\n" for line in lines]
     delimiter, rows = _split(texts, format, options)
     found = _find_header(rows, options) if rows else None
     if found is None:
@@ -52,11 +64,10 @@ def find_layout(lines: list[bytes], format: str | None, options: ReadOptions) ->
     names = column_names(written)
     # One stray separator may have shifted a row's cells, so extra ones pass only where they are the habit.
     spare = max(_usual_width(rows) - len(names), 0)
-    line_bytes = sum(map(len, lines)) // max(len(lines), 1) + 1
-    block_bytes = min(max(line_bytes * rows_per_batch(len(names)), 2**19), 2**22)
-    return Delimited(
-        delimiter, names, spare, block_bytes, delimiter == ";" and not _has_points(rows)
-    ), skipped
+    return Delimited(delimiter, names, spare, 0, delimiter == ";" and not _has_points(rows)), skipped
+
+
+_read_lone_header = lru_cache(1)(_read_lines)  # which a log of many files repeats in each
 
 
 def _header_decides(lines: list[bytes], options: ReadOptions) -> bool:
@@ -69,7 +80,7 @@ def _header_decides(lines: list[bytes], options: ReadOptions) -> bool:
     if label not in names or not all(names) or _POSITIONAL.fullmatch(options.label or ""):
         return False
     mark = marks[0].encode()
-    return all(line.count(mark) == len(names) - 1 and b'"' not in line for line in lines)
+    return {line.count(mark) for line in lines} == {len(names) - 1} and b'"' not in b"".join(lines)
 
 
 def _has_points(rows: list[_Row]) -> bool:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
+from stat import S_ISDIR, S_ISFIFO, S_ISSOCK
 from typing import Any, BinaryIO
 
 from isal import isal_zlib
@@ -56,7 +57,7 @@ class Location:
 
 
 def names_a_pipe(name: str) -> bool:
-    return name == "-" or Path(name).is_fifo() or Path(name).is_char_device()
+    return name == "-" or (path := Path(name)).is_fifo() or path.is_char_device()
 
 
 def locate(name: str) -> list[Location]:
@@ -91,20 +92,23 @@ def _local(name: str) -> Iterator[Location]:
     else:
         start = len(_fixed_folder(name))
         matches = [match for match in glob.glob(name, recursive=True) if _is_data(match[start:])]  # noqa: PTH207
-    for file in {file for match in matches for file in _files_under(Path(match))}:
-        if re.search("[\udc80-\udcff]", str(file.absolute())):  # a run could not record it
-            raise InputError(f"the path {os.fsencode(file.absolute())!r} is not UTF-8. Rename the file.")
-        yield Location(str(file), str(file.absolute()), file.stat().st_size)
+    for file, size in {found for match in matches for found in _files_under(Path(match), Path(match).stat())}:
+        if re.search("[\udc80-\udcff]", path := str(file.absolute())):  # a run could not record it
+            raise InputError(f"the path {os.fsencode(path)!r} is not UTF-8. Rename the file.")
+        yield Location(str(file), path, size)
 
 
-def _files_under(path: Path) -> Iterator[Path]:
-    if not path.is_dir():
-        yield path
+def _files_under(path: Path, status: os.stat_result) -> Iterator[tuple[Path, int]]:
+    """With their sizes."""
+    if not S_ISDIR(status.st_mode):
+        yield path, status.st_size
         return
     for entry in path.iterdir():
-        loops = entry.is_symlink() and path.resolve().is_relative_to(entry.resolve())
-        if _is_data(entry.name) and not loops and not (entry.is_fifo() or entry.is_socket()):
-            yield from _files_under(entry)
+        if _is_data(entry.name):
+            mode = (status := entry.stat()).st_mode
+            loops = S_ISDIR(mode) and path.resolve().is_relative_to(entry.resolve())
+            if not (loops or S_ISFIFO(mode) or S_ISSOCK(mode)):
+                yield from _files_under(entry, status)
 
 
 def _remote(uri: str) -> Iterator[Location]:

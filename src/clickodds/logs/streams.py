@@ -62,7 +62,7 @@ def open_pipe(name: str) -> io.BufferedReader:
 def decompressed(handle: Any, codec: str) -> Any:
     gunzip: Any = igzip.open  # about twice as fast as Arrow's zlib
     stream = gunzip(handle) if codec == "gzip" else pa.CompressedInputStream(handle, codec)
-    return io.BufferedReader(stream, 2**18)
+    return io.BufferedReader(stream, PIECE_BYTES)  # or a peek would cut the first piece short
 
 
 def pieces_of(handle: Any, encoding: str | None) -> Iterator[bytes]:

@@ -75,7 +75,7 @@ def _names(spec: Spec, namer: Namer, piece: Piece, row: int) -> Names:
         text = batch.padded[batch.starts[line] : batch.starts[line + 1]].tobytes()
         return namer.of_line(batch.dialect, text.decode(errors="backslashreplace"))
     table, first = batch.table, batch.lines.searchsorted([line])
-    found = {name: find_column(name, table.schema.names) for name in spec.features if not spec.ignores(name)}
+    found = {name: find_column(name, table.schema.names) for name in spec.kinds}
     return namer.of_cells(
         {
             name: spec.assume.get(name)

@@ -20,7 +20,7 @@ from clickodds.learning.baselines import keys_of
 from clickodds.logs import TableBatch
 from clickodds.pipeline.sample import Sample
 from clickodds.scoring.naming import tokens
-from clickodds.spec import Layout, Spec, find_column
+from clickodds.spec import Spec, find_column
 
 _GLANCE, _ALIKE = 20, 18  # only a value that so many of the very first rows have is counted in the rest
 _FEWEST_ROWS, _NEARLY_ALL = 100, 0.99
@@ -28,7 +28,7 @@ _FEWEST_ROWS, _NEARLY_ALL = 100, 0.99
 
 def choose_baselines(spec: Spec, sample: Sample, note: Callable[[str], None]) -> Spec:
     """The intercept would be slow to reach the click rate without their help, so it then starts there."""
-    kinds, suspects = Layout(spec).kinds, defaultdict(list)
+    kinds, suspects = spec.kinds, defaultdict(list)
     for (name, text), count in Counter(_first_values(spec, sample)).items():
         if count >= _ALIKE and name in kinds:
             suspects[name].append(text)
@@ -66,11 +66,8 @@ def _count(spec: Spec, sample: Sample, keys: dict[str, Keys]) -> tuple[Keys, flo
         found = features.keys[used][features.values[used] == 1]  # a real value varies under one key
         places = wanted.searchsorted(found).clip(max=len(wanted) - 1)
         counts += np.bincount(places[wanted[places] == found], minlength=len(wanted))
-        total, clicks, weight = (
-            total + len(rows),
-            clicks + (rows.weight * rows.label).sum(),
-            weight + rows.weight.sum(),
-        )
+        total, weight = total + len(rows), weight + rows.weight.sum()
+        clicks += (rows.weight * rows.label).sum()
         based |= bool(rows.base.any())
     return wanted[counts >= _NEARLY_ALL * max(total, _FEWEST_ROWS)], None if based else clicks / weight
 
@@ -82,7 +79,7 @@ def _first_values(spec: Spec, sample: Sample) -> Iterator[tuple[str, str]]:
             for line in batch.padded[: batch.size].tobytes().decode(errors="replace").split("\n"):
                 yield from dict.fromkeys(pair for pair in tokens(batch.dialect, line) if pair[1])
             continue
-        names = batch.table.schema.names
+        names = dict.fromkeys(batch.table.schema.names)
         for name, kind in spec.features.items():
             if kind in ("category", "number") and (found := find_column(name, names)):
                 column = Column(name, batch.table[found], Faults(), batch.decimal_comma)

@@ -130,7 +130,7 @@ def _read_namespaces(spec: Spec, sample: Sample, note: Note) -> Spec:
 def _infer_columns(spec: Spec, sample: Sample, note: Note) -> Spec:
     given = {find_column(name, sample.header) or name: name for name in spec.features}
     roles = {find_column(name, sample.header): role for role, name in spec.roles.items()}
-    first = sample.tables[0]
+    first, in_first = sample.tables[0], dict.fromkeys(sample.tables[0].header)
     features: dict[str, Kind] = {}
     for name in sample.header:
         if name in given:
@@ -139,7 +139,7 @@ def _infer_columns(spec: Spec, sample: Sample, note: Note) -> Spec:
             continue
         elif roles.get(name) == "time":
             features[spec.time or name] = "time"
-        elif not first.open_ended and not find_column(name, first.header):
+        elif not first.open_ended and not find_column(name, in_first):
             continue  # a later file has added it. It is named as unused, as it would be further on
         elif name not in roles:
             profile = sample.profile(name)

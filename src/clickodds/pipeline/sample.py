@@ -1,20 +1,19 @@
 """The first rows of a log, from which everything left open in a spec is chosen."""
 
 from collections.abc import Container, Iterable, Iterator
-from copy import copy
 from functools import cached_property
 from itertools import tee
 
 import numpy as np
 import pyarrow as pa
 
-from clickodds.compiled import Array, Floats
+from clickodds.compiled import Array, Flags, Floats
 from clickodds.features.columns import Column
 from clickodds.features.encoder import Encoder
 from clickodds.features.examples import Examples
 from clickodds.features.inference import Profile
 from clickodds.features.outcomes import Faults
-from clickodds.logs import Batch, TableBatch
+from clickodds.logs import Batch, TableBatch, TextBatch
 from clickodds.pipeline.reading import Placed, Reader, encoded_in_parts, numbered_rows
 from clickodds.spec import Spec, find_column
 
@@ -94,38 +93,41 @@ class Sample:
         found = find_column(name, places)
         return None if found is None else batch.table.column(places[found])
 
-    @cached_property
-    def labels(self) -> Floats:
-        """Of each row of the `tables`, as they were read."""
+    def numbers(self, name: str) -> Floats:
+        """A column of all the `tables`, with NaN where one lacks it."""
         return np.concatenate([
             np.full(len(batch.lines), np.nan) if column is None else column.numbers()
-            for batch, column in zip(self.tables, self._columns(self._label or ""), strict=True)
+            for batch, column in zip(self.tables, self._columns(name), strict=True)
         ])  # fmt: skip
 
     def profile(self, name: str) -> Profile:
         columns = self._columns(name)
         having = np.repeat([column is not None for column in columns], [len(b.lines) for b in self.tables])
-        return Profile(list(filter(None, columns)), (self.labels > 0)[having])
+        return Profile(list(filter(None, columns)), self._clicked[having])
 
     def namespaces(self) -> list[str]:
         """Those of VW, LIBSVM or libffm lines."""
         encoder = Encoder(Spec(), labelled=False)
-        texts = [
-            placed.batch
-            for placed in self._placed
-            if placed.batch and not isinstance(placed.batch, TableBatch)
-        ]
-        found = self._workers.map(lambda batch: encoder.encode(batch).unused, texts)
-        return list(dict.fromkeys(name for names in found for name in names))
+
+        def names_in(batch: TextBatch) -> list[str]:
+            only = batch.dialect == "libsvm" and encoder.encode(batch.between(0, 1)).unused  # it has but one
+            return only or encoder.encode(batch).unused
+
+        texts = [batch for _, batch in self._placed if isinstance(batch, TextBatch) and batch.line_count]
+        return list(dict.fromkeys(name for names in self._workers.map(names_in, texts) for name in names))
 
     def examples(self, spec: Spec) -> Iterator[Examples]:
         return _examples(spec, self._placed)
 
     def first_examples(self, spec: Spec) -> Iterator[Examples]:
         """For a reader that soon has enough: the parts start small, and are kept for the next such reader."""
-        if (key := repr(spec)) not in self._first_examples:
-            self._first_examples[key] = tee(_examples(spec, _in_growing_parts(self._placed)), 1)[0]
-        return copy(self._first_examples[key])
+        kept = self._first_examples.get(key := repr(spec)) or _examples(spec, _in_growing_parts(self._placed))
+        self._first_examples[key], examples = tee(kept)
+        return examples
+
+    @cached_property
+    def _clicked(self) -> Flags:
+        return self.numbers(self._label or "") > 0
 
     def _columns(self, name: str) -> list[Column | None]:
         arrays = ((batch, self.cells(batch, name)) for batch in self.tables)

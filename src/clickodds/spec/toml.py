@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal, TypeAlias, get_args, get_origin, get_type_hints
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args, get_origin, get_type_hints
 
 import msgspec
 import tomli_w
@@ -25,6 +25,14 @@ _REMOVE = "none"
 _BARE_WORD = re.compile(r"[^\s,\[\]]([^,\[\]]*[^\s,\[\]])?")
 
 
+class _Names(NamedTuple):
+    """The names that a type allows."""
+
+    choices: tuple[str, ...]
+    by_key: dict[str, "_Names"]  # for a table of settings
+    for_any_key: "_Names | None"  # for a table whose keys are the user's
+
+
 def read_spec(source: SpecSource = None, settings: Iterable[str] = (), **keys: Any) -> Spec:
     """A checked spec from `source`, with top-level `keys` replaced and then KEY=VALUE `settings` applied.
 
@@ -34,7 +42,7 @@ def read_spec(source: SpecSource = None, settings: Iterable[str] = (), **keys: A
     tree = as_tree(source) | _plain({key: value for key, value in keys.items() if value is not None})
     for setting in settings:
         _apply(tree, setting)
-    _check_names(tree, Spec, "")
+    _check_names(tree, _names_in(Spec), "")
     _widen(tree)
     _anchor(tree, Path())
     try:
@@ -127,9 +135,9 @@ def _widen(tree: dict[str, Any]) -> None:
         assumed |= {column: "" for column, value in assumed.items() if value is None}
 
 
-def _check_names(value: Any, expected: Any, place: str) -> None:
+def _check_names(value: Any, names: _Names, place: str) -> None:
     """Name an unknown key or choice with the nearest known one, which msgspec's own message lacks."""
-    choices, by_key, for_any_key = _form(expected)
+    choices, by_key, for_any_key = names
     if choices and value not in choices:
         raise SpecError(f"{place} cannot be {value!r}.{suggest(str(value), choices)}")
     if isinstance(value, dict) and (by_key or for_any_key):
@@ -141,13 +149,14 @@ def _check_names(value: Any, expected: Any, place: str) -> None:
 
 
 @cache
-def _form(expected: Any) -> tuple[tuple[str, ...], dict[str, Any], Any]:
-    """A type's choices, the type of each of its keys, and the type of its values under any key."""
+def _names_in(expected: Any) -> _Names:
     if isinstance(expected, type) and issubclass(expected, msgspec.Struct):
         hints = get_type_hints(expected)
-        return (), {name: hints[name] for name in expected.__struct_fields__}, None
+        return _Names((), {name: _names_in(hints[name]) for name in expected.__struct_fields__}, None)
     origin, arguments = get_origin(expected), get_args(expected)
-    return arguments if origin is Literal else (), {}, arguments[1] if origin is dict else None
+    return _Names(
+        arguments if origin is Literal else (), {}, _names_in(arguments[1]) if origin is dict else None
+    )
 
 
 def _misplaced(name: str) -> str:
