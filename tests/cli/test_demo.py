@@ -6,7 +6,7 @@ from clickodds.cli import make_app
 
 def test_the_demo_goes_from_raw_logs_to_an_auction(tmp_path):
     done = CliRunner().invoke(
-        make_app(), ["demo", "--rows", "60000", "--out", str(tmp_path)], catch_exceptions=False
+        make_app("demo"), ["demo", "--rows", "60000", "--out", str(tmp_path)], catch_exceptions=False
     )
     assert done.exit_code == 0
     assert "simulated" in done.stdout.splitlines()[0]

@@ -30,7 +30,8 @@ def make_app(asked: str = "") -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
-    for name in [asked] if asked in names else sorted(names, key=lambda name: (*_FIRST, name).index(name)):
+    alone = asked in names and asked != "demo"  # which runs the others
+    for name in [asked] if alone else sorted(names, key=lambda name: (*_FIRST, name).index(name)):
         import_module(f"{commands.__name__}.{name}").register(app)
     return app
 
