@@ -79,7 +79,7 @@ def main(folder, cases, seed):
         encoder, log, read = Encoder(read_spec(SPECS[form]), labelled=True), folder / f"log.{form}", 0
         densest = [lines[-1] + b" " + piece * 300 for piece in PIECES]
         for ending in [*densest, *(damaged(draw, lines) for _ in range(cases))]:
-            text = b"\n".join([lines[-1]] * 4 + [ending])
+            text = b"\n".join([lines[-1]] * draw.choice([4, 52, 108]) + [ending])  # some end a tile of 56
             log.write_bytes(b"y,a,n,b,c\n" * (form == "csv") + text)
             try:
                 rows = twice(encoder, lambda log=log: log)
@@ -94,6 +94,7 @@ def main(folder, cases, seed):
     encoder = Encoder(read_spec(TABLE), labelled=True)
     for _ in range(cases):  # Arrow's own buffers have no padding to spare
         cells = damaged(draw, LINES["csv"]).split(b",")
+        cells = (cells * 56)[: draw.choice([len(cells), 56, 113])]
 
         def table(cells=cells):
             offsets = np.cumsum([0, *map(len, cells)], dtype=np.int32).tobytes()

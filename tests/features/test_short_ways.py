@@ -2,6 +2,7 @@
 
 import random
 import re
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -11,8 +12,10 @@ import clickodds
 from clickodds.compiled import kernel
 from clickodds.compiled.memory import address_of
 from clickodds.features.columns import Column
+from clickodds.features.encoder import Encoder
 from clickodds.features.outcomes import Faults
 from clickodds.features.short_numbers import short_decimal
+from clickodds.logs import ReadOptions, find_sources
 
 AWKWARD = ["", "3.0", "-12.0", "1234567.0", "123456.0", "003.0", "True", "FALSE", "true", "house", "é", "0"]
 
@@ -32,6 +35,25 @@ def test_a_cell_has_one_key_alone_and_in_a_long_column(seed):
     rng = random.Random(seed)
     cells = [rng.choice(["{}"] * 8 + [" {}", "{}\t"]).format(word(rng)) for _ in range(700)]
     assert keys_of(cells).tolist() == [keys_of([cell])[0] for cell in cells]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_cells_hashed_in_a_csv_have_the_keys_of_a_table_s(seed, tmp_path):
+    rng, names = random.Random(seed), ["click", "short", "any", "long"]
+    rows = [
+        [rng.choice("01"), word(rng)[:8], f" {word(rng)}"[rng.random() < 0.9 :], word(rng) * 5]
+        for _ in range(700)
+    ]
+    lines = [",".join(map(rng.choice(["{}"] * 9 + ['"{}"']).format, row)) for row in [names, *rows]]
+    (log := tmp_path / "log.csv").write_text(rng.choice(["\n", "\r\n"]).join(lines))
+    spec = clickodds.Model(label="click", features=dict.fromkeys(names[1:], "category")).spec
+    [chunk] = find_sources(log, ReadOptions())[0].chunks()
+    in_place = chunk.decode()
+    in_columns = replace(in_place, cells=pa.record_batch(list(map(list, zip(*rows, strict=True))), names))
+    first, second = (Encoder(spec, labelled=True).encode(batch) for batch in (in_place, in_columns))
+    assert "table" not in vars(in_place)  # no cell was copied
+    np.testing.assert_array_equal(first.examples.features.keys, second.examples.features.keys)
+    np.testing.assert_array_equal(first.present, second.present)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -141,8 +141,8 @@ def _survey(file: str) -> tuple[bytes, list[str]]:
 
 @cache
 def _files_of(module: str, names: str) -> list[str]:
-    stem = _PACKAGE.joinpath(*module.split("."))
-    if not stem.is_dir():
+    """Without pathlib, which would add 15 ms to each start."""
+    stem = f"{_PACKAGE}/{module.replace('.', '/')}"
+    if not os.path.isdir(stem):  # noqa: PTH112
         return [f"{stem}.py"]
-    files = (stem / f"{name}.py" for name in ["__init__", *names.split(", ")])
-    return [str(file) for file in files if file.exists()]
+    return list(filter(os.path.exists, (f"{stem}/{name}.py" for name in ["__init__", *names.split(", ")])))

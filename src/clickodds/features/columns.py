@@ -84,7 +84,7 @@ class Column:
         return missing_key_of(self.name)
 
     def objects(self, rows: Ints) -> list[Any]:
-        return _objects(self.array.take(rows))
+        return _objects(call_function("take", [self.array, pa.array(rows)]))
 
     def like(self, array: pa.Array, faults: Faults | None = None) -> "Column":
         return Column(self.name, array, self.faults if faults is None else faults, self.decimal_comma)

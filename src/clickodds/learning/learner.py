@@ -87,6 +87,13 @@ class Learner:
         absent = absent[:count] if 2 * count > len(absent) else moved(absent[:count])
         return Found(features, grid, rows, absent, owed, most_new, evicted)
 
+    def learn_examples(self, examples: Examples, found: Found | None) -> Floats:
+        """What was `found` ahead is of no use if rows have been left out since."""
+        if not found or found.features.offsets is not examples.outline.offsets:
+            found = self.look_ahead(examples)
+        rows, features = examples.rows, found.features if found else examples.features
+        return self.learn(features, rows.label, rows.weight, rows.base, found)
+
     def learn(
         self, features: Features, label: Floats, weight: Floats, base: Floats, found: Found | None = None
     ) -> Floats:

@@ -58,6 +58,12 @@ class Tally:
         else:
             self.trailing.do(partial(self._evaluator.update, rows, p), len(rows))
 
+    def carry_present(self, old: "Tally", spec: Spec, *, had_new: bool) -> None:
+        """Take over the counts of `old`, for the columns of `spec`. Its rows had all the new ones, or none."""
+        rows, *counts = old.present.tolist()
+        present, self.columns = dict(zip(old.columns, counts, strict=True)), list(Layout(spec).kinds)
+        self.present = np.array([rows, *(present.get(name, rows * had_new) for name in self.columns)])
+
     def coverage(self) -> dict[str, float]:
         """The share of rows that have each column."""
         return dict(zip(self.columns, (self.present[1:] / max(self.present[0], 1)).tolist(), strict=True))
@@ -91,13 +97,10 @@ class Trainer:
         """Each model's prediction for each of the piece's examples, from before it was learned."""
         p = np.empty((0, len(self.spec.models)))
         if piece.encoded:
-            examples, found = piece.encoded.examples, piece.found
-            if (
-                not found or found.features.offsets is not examples.outline.offsets
-            ):  # rows were left out since
-                found = self.learner.look_ahead(examples)
-            rows, features = examples.rows, found.features if found else examples.features
-            p = self.learner.learn(features, rows.label, rows.weight, rows.base, found)
+            rows, p = (
+                piece.encoded.examples.rows,
+                self.learner.learn_examples(piece.encoded.examples, piece.found),
+            )
             if self.spec.calibration.method != "none" and not piece.place.repeated:
                 main = np.ascontiguousarray(p[:, self.spec.models.index(self.spec.main)])
                 self.tally.trailing.do(partial(self._counts.update, rows, main), len(rows))
@@ -108,10 +111,8 @@ class Trainer:
     def widen(self, spec: Spec) -> None:
         """Go on in place, under a spec that only adds columns which no row so far has had."""
         self.learner.widen(spec)
-        self.spec, tally = spec, self.tally
-        present = dict(zip(tally.columns, tally.present[1:], strict=True))
-        tally.columns = list(Layout(spec).kinds)
-        tally.present = np.array([tally.present[0], *(present.get(name, 0) for name in tally.columns)])
+        self.spec = spec
+        self.tally.carry_present(self.tally, spec, had_new=False)
 
     def changed(self, spec: Spec, learner: Learner, models: list[str]) -> "Trainer":
         """This history under another spec, whose models were called `models` here."""
@@ -122,9 +123,7 @@ class Trainer:
         trainer.tally.evaluator.models = spec.models
         if models[spec.models.index(spec.main)] == self.spec.main:
             trainer.counts.restore(self.counts.state())
-        present = dict(zip(self.tally.columns, self.tally.present[1:], strict=True))
-        rows = self.tally.present[0]  # a column that is new has never been missing
-        trainer.tally.present[:] = [rows, *(present.get(name, rows) for name in trainer.tally.columns)]
+        trainer.tally.carry_present(self.tally, spec, had_new=True)  # so it has never been missing
         return trainer
 
     def contents(self) -> Contents:
