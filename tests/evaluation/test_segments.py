@@ -3,7 +3,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from clickodds.evaluation.tally import MOST_VALUES
+from clickodds.evaluation.slots import MOST_VALUES
 from tests.evaluation.scored import evaluate, make_rows
 
 

@@ -15,9 +15,9 @@ from clickodds.evaluation import terms
 from clickodds.evaluation.comparison import Family, describe, list_metrics, score_bins
 from clickodds.evaluation.ranking import ScoreHistogram, area_influence, areas
 from clickodds.evaluation.segments import Label, Slices, Timeline, plain
+from clickodds.evaluation.slots import SlotSums
 from clickodds.evaluation.summary import Metrics, Summary
 from clickodds.evaluation.summing import add_scores
-from clickodds.evaluation.tally import Tally
 from clickodds.features.examples import Rows
 
 _TERMS_AT_ONCE = 1 << 17  # they are read once for each slicing, so they should stay in the cache
@@ -164,14 +164,14 @@ class Evaluator:
             },
         )
 
-    def _unpadded(self, tally: Tally) -> Floats:
+    def _unpadded(self, tally: SlotSums) -> Floats:
         return tally.sums[: tally.used, :, : terms.model_terms(len(self.models)).start]
 
     def _whole(self) -> Family:
         auc = np.array([[histogram.auc() for histogram in self._histograms]])
         return Family([Label()], self._unpadded(self._timeline.tally).sum(0, keepdims=True), auc)
 
-    def _family(self, parts: list[tuple[Tally, dict[int, Label]]]) -> Family:
+    def _family(self, parts: list[tuple[SlotSums, dict[int, Label]]]) -> Family:
         parts = parts or [(self._timeline.tally, {})]
         return Family(
             [label for _, labels in parts for label in labels.values()],
@@ -243,7 +243,7 @@ class Evaluator:
                 new.copy_model(at, old, model)
         return gathered
 
-    def _tallies(self) -> list[Tally]:
+    def _tallies(self) -> list[SlotSums]:
         return [self._timeline.tally, *(slices.tally for slices in self._slices)]
 
     def _header(self) -> _Header:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from clickodds.compiled import Array, Floats, Keys
-from clickodds.evaluation.tally import MOST_VALUES, POOL, Tally
+from clickodds.evaluation.slots import MOST_VALUES, POOL, SlotSums
 from clickodds.evaluation.terms import GOLDEN, WEIGHT, Terms
 from clickodds.features.examples import Rows
 
@@ -33,7 +33,7 @@ class Slices:
 
     def __init__(self, columns: tuple[str, ...], models: int, fineness: int) -> None:
         self.columns = columns
-        self.tally = Tally(models, fineness)
+        self.tally = SlotSums(models, fineness)
         self.names: list[tuple[str, ...]] = [()] * (MOST_VALUES + 1)
 
     def add(self, rows: Rows, part: slice, terms: Terms) -> None:
@@ -66,7 +66,7 @@ class Timeline:
     def __init__(self, timed: bool, models: int, fineness: int) -> None:
         self.timed = timed
         self.width = 1 if timed else _FIRST_ROWS  # in hours or rows
-        self.tally = Tally(models, fineness, MOST_VALUES if timed else _MOST_ROW_PERIODS)
+        self.tally = SlotSums(models, fineness, MOST_VALUES if timed else _MOST_ROW_PERIODS)
 
     def add(self, time: Floats | None, terms: Terms) -> None:
         row, count = 0, len(terms.groups)

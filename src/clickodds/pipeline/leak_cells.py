@@ -7,7 +7,6 @@ from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
-from pyarrow._compute import call_function
 
 from clickodds.compiled import Flags, Floats, Ints, Keys, empty, kernel
 from clickodds.features.columns import Column
@@ -59,12 +58,9 @@ def _of_tables(
             for members, column in _joined(sample, batch, names, rows) if len(rows) else ():
                 own = (each.reshape(len(members), -1) for each in _values(column))
                 keys[members, places], numbers[members, places] = own
-        starts, rows = np.arange(len(names) + 1) * len(tested), np.arange(len(tested), dtype=np.int32)
-        yield (
-            names,
-            Cells(starts, np.tile(rows, len(names)), keys.ravel(), numbers.ravel()),
-            labels[tested] > 0,
-        )
+        rows = np.tile(np.arange(len(tested), dtype=np.int32), len(names))
+        cells = Cells(np.arange(len(names) + 1) * len(tested), rows, keys.ravel(), numbers.ravel())
+        yield names, cells, labels[tested] > 0
 
 
 def _shares(tested: Ints, lengths: list[int]) -> Iterator[tuple[slice, Ints]]:
@@ -78,14 +74,12 @@ def _joined(
     sample: Sample, batch: TableBatch, names: Sequence[str], rows: Ints
 ) -> Iterator[tuple[list[int], Column]]:
     """These rows of the columns. Those of one plain type are read end to end, as one."""
-    found, groups = [sample.cells(batch, name) for name in names], defaultdict(list)
-    arrays = [pa.nulls(len(batch.lines), pa.binary()) if array is None else array for array in found]
+    found, groups = sample.arrays(batch, names, rows), defaultdict(list)
+    arrays = [pa.nulls(len(rows), pa.binary()) if array is None else array for array in found]
     for at, array in enumerate(arrays):
         groups[array.type.id if array.type.id in _PLAIN else -1 - at].append(at)
-    picks = pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(rows)])
-    taken = call_function("take", [pa.RecordBatch.from_arrays(arrays, names), picks]).columns
     for members in groups.values():
-        array = pa.concat_arrays([taken[at] for at in members]) if members[1:] else taken[members[0]]
+        array = pa.concat_arrays([arrays[at] for at in members]) if members[1:] else arrays[members[0]]
         yield members, Column(names[members[0]], array, Faults(), batch.decimal_comma)
 
 

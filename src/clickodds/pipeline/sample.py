@@ -1,19 +1,21 @@
 """The first rows of a log, from which everything left open in a spec is chosen."""
 
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import tee
 
 import numpy as np
 import pyarrow as pa
+from pyarrow._compute import call_function  # `RecordBatch.take` would import all of `pyarrow.compute`
 
-from clickodds.compiled import Array, Flags, Floats
+from clickodds.compiled import Array, Flags, Floats, Ints
 from clickodds.features.columns import Column
 from clickodds.features.encoder import Encoder
 from clickodds.features.examples import Examples
 from clickodds.features.inference import Profile
 from clickodds.features.outcomes import Faults
 from clickodds.logs import Batch, TableBatch, TextBatch
+from clickodds.logs.split_rows import SplitRows
 from clickodds.pipeline.reading import Placed, Reader, encoded_in_parts, numbered_rows
 from clickodds.spec import Spec, find_column
 
@@ -30,7 +32,7 @@ class Sample:
         """`named` are the columns that the spec asks for."""
         self._label, self._named, self._workers = label, named, reader.workers
         self._lengths: list[int] = []
-        self._places: dict[int, dict[str, int]] = {}  # of the columns, by the id of their batch
+        self._names: dict[int, dict[str, None]] = {}  # of the columns, by the id of their batch
         self._first_examples: dict[str, Iterator[Examples]] = {}  # by spec
         self._rows_left, self._cells_left = rows, SAMPLE_CELLS
         head = [placed for placed in reader.peek(self._take) if placed.batch is not None]
@@ -86,12 +88,24 @@ class Sample:
             if (rows := rows - count) <= 0:
                 return
 
-    def cells(self, batch: TableBatch, name: str) -> pa.Array | None:
-        """A column of one of the `tables`, if that has it."""
-        if (places := self._places.get(id(batch))) is None:
-            places = self._places[id(batch)] = {own: at for at, own in enumerate(batch.table.schema.names)}
-        found = find_column(name, places)
-        return None if found is None else batch.table.column(places[found])
+    def arrays(
+        self, batch: TableBatch, names: Sequence[str], rows: Ints | None = None
+    ) -> list[pa.Array | None]:
+        """Some columns of one of the `tables`, or some `rows` of them. None for each that it lacks."""
+        cells = batch.cells
+        if (known := self._names.get(id(batch))) is None:
+            known = self._names[id(batch)] = dict.fromkeys(cells.column_names)
+        found = [find_column(name, known) for name in names]
+        wanted = [name for name in found if name]
+        if isinstance(cells, SplitRows):
+            arrays = (cells if rows is None else cells.take(rows)).columns(wanted)
+        else:
+            chosen = cells.select(wanted)
+            if rows is not None and wanted:
+                picks = pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(rows)])
+                chosen = call_function("take", [chosen, picks])
+            arrays = dict(zip(wanted, chosen.columns, strict=True))
+        return [arrays[name] if name else None for name in found]
 
     def numbers(self, name: str) -> Floats:
         """A column of all the `tables`, with NaN where one lacks it."""
@@ -130,7 +144,7 @@ class Sample:
         return self.numbers(self._label or "") > 0
 
     def _columns(self, name: str) -> list[Column | None]:
-        arrays = ((batch, self.cells(batch, name)) for batch in self.tables)
+        arrays = ((batch, self.arrays(batch, [name])[0]) for batch in self.tables)
         return [
             None if array is None else Column(name, array, Faults(), batch.decimal_comma)
             for batch, array in arrays

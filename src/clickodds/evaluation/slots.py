@@ -38,7 +38,7 @@ _HOLDER = np.dtype(
 _CANDIDATE = np.dtype([("key", np.uint64), ("votes", np.float64)])
 
 
-class Tally:
+class SlotSums:
     """The first values to appear get the slots, and the rest are pooled.
 
     Pooled rows vote by weight in small majority elections (Boyer and Moore). A winner that outgrows the
@@ -78,12 +78,12 @@ class Tally:
         self.holders["key"][1 : self.used] = merged
         _reindex(self.index, self.holders, self.used)
 
-    def copy_slots(self, other: "Tally") -> None:
+    def copy_slots(self, other: "SlotSums") -> None:
         """Take from a tally with as many slots in use all that does not depend on the models."""
         self.holders[:], self.index[:], self.candidates[:] = other.holders, other.index, other.candidates
         self.sums[: self.used, :, :PREDICTED] = other.sums[: self.used, :, :PREDICTED]
 
-    def copy_model(self, model: int, other: "Tally", source: int) -> None:
+    def copy_model(self, model: int, other: "SlotSums", source: int) -> None:
         self.sums[: self.used, :, model_terms(model)] = other.sums[: self.used, :, model_terms(source)]
         self.scores[: self.used, :, model] = other.scores[: self.used, :, source]
 
