@@ -117,7 +117,8 @@ class TableReader:
         self._cells, self.faults = cells, Faults()
         if isinstance(cells, SplitRows):
             self._in_place = split_lanes(cells, self._plan.only_hashed.intersection(self._names))
-            self._arrays = cells.columns(name for name in self._names if name not in self._in_place)
+            copied = filter(self._plan.reads, (name for name in self._names if name not in self._in_place))
+            self._arrays = cells.columns(copied)
         else:
             self._in_place, self._arrays = {}, dict(zip(self._names, cells.columns, strict=True))
 
