@@ -8,6 +8,7 @@ from clickodds import Model
 from clickodds.compiled.arrays import used_up
 from clickodds.features.encoder import Encoder
 from clickodds.learning import Learner, index, table
+from clickodds.learning import learner as learner_module
 from clickodds.learning.index import FIRST_ROW, KeyIndex
 from clickodds.logs import TableBatch
 from tests.logged import RATES
@@ -68,3 +69,15 @@ def test_growing_ahead_of_need_changes_nothing_but_the_steps(monkeypatch, distin
     np.testing.assert_equal(*states)
     assert results[0] == results[1]
     assert len(steps[1]) < len(steps[0]) if distinct == len(log) else max(steps[1]) > max(steps[0])
+
+
+def test_looking_only_in_front_changes_no_weight(monkeypatch):
+    """New ids come first, and then the same ones again."""
+    ids = np.arange(6000)
+    log, states = pa.table({"click": ids % 7 == 0, "a": ids % 4000, "b": ids % 3000}), []
+    for cached in (0, 2**30):
+        monkeypatch.setattr(learner_module, "_CACHED", cached)
+        model = Model(label="click", features={"a": "category", "b": "category"}, learner=RATES)
+        model.learn(log, batch_rows=500)
+        states.append(model.weights.state())
+    np.testing.assert_equal(*states)

@@ -2,9 +2,12 @@
 
 import ctypes
 import mmap
+import sys
+import threading
 import weakref
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -20,6 +23,7 @@ Array: TypeAlias = NDArray[Any]
 
 _SMALL, _LARGE = 1 << 16, 1 << 27  # bytes. Between these, blocks are used again
 _PART = 1 << 23
+_POPULATE_WRITE = 23  # an advice that `mmap` does not name. Linux before 5.14 refuses it, which does no harm
 _MOST_SPARES = 6  # of each size
 _KEPT_BITS = 21  # spares up to this size outlast a pass: 24 MiB at most
 _spares: defaultdict[int, list[Bytes]] = defaultdict(list)  # by the logarithm of their size
@@ -57,9 +61,21 @@ def used_up(array: Array) -> Iterator[tuple[int, Array]]:
     for start in range(0, len(array), step):
         yield start, (part := array[start : start + step])
         if part.nbytes > _PART // 8:
-            skipped = -part.ctypes.data % mmap.PAGESIZE
-            place, size = part.ctypes.data + skipped, (part.nbytes - skipped) // mmap.PAGESIZE * mmap.PAGESIZE
-            ctypes.CDLL(None).madvise(ctypes.c_void_p(place), ctypes.c_size_t(size), mmap.MADV_DONTNEED)
+            _advise(part, mmap.MADV_DONTNEED)
+
+
+def fault_in_soon(array: Array) -> None:
+    """Have another thread clear the pages of new zeros, which takes longer than filling them."""
+    if sys.platform == "linux" and array.nbytes > _PART // 8:
+        with suppress(RuntimeError):  # no thread starts while Python exits
+            threading.Thread(target=_advise, args=(array, _POPULATE_WRITE)).start()
+
+
+def _advise(array: Array, advice: int) -> None:
+    """Tell the system about the pages that are wholly inside an array."""
+    skipped = -array.ctypes.data % mmap.PAGESIZE
+    place, size = array.ctypes.data + skipped, (array.nbytes - skipped) // mmap.PAGESIZE * mmap.PAGESIZE
+    ctypes.CDLL(None).madvise(ctypes.c_void_p(place), ctypes.c_size_t(size), advice)
 
 
 def moved(array: Array) -> Array:

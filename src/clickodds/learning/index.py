@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from clickodds.compiled import Array, Ints, Keys, aligned_zeros, empty, helper, kernel
-from clickodds.compiled.arrays import used_up
+from clickodds.compiled.arrays import fault_in_soon, used_up
 from clickodds.compiled.memory import (
     Address,
     Word,
@@ -47,6 +47,7 @@ _FRONT_BITS, _FRONT_SHIFT, _FRONT_ROWS, _ONE = np.array([16, 48, 2**16, 1], np.u
 _IN_FLIGHT = 8  # cache misses
 _SHARED = 1 << 20  # keys, above which two threads list them
 _AT_ONCE = 2048  # keys whose buckets stay in the cache
+_NO_KEYS = np.zeros(8, np.uint64)  # one empty bucket
 
 
 class Lookup(NamedTuple):
@@ -69,6 +70,11 @@ class KeyIndex:
     def lookup(self) -> Lookup:
         return Lookup(self.buckets, aligned_zeros(int(_FRONT_ROWS), np.uint64))
 
+    @property
+    def front_only(self) -> Lookup:
+        """For keys that are likely to be new, which the buckets would be slow to confirm."""
+        return Lookup(_NO_KEYS, self.lookup.front)
+
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "lookup"}
 
@@ -76,7 +82,9 @@ class KeyIndex:
         """Another, which uses this up. Buckets are in the order of their keys, so both are walked once."""
         index = KeyIndex(capacity, np.zeros(0, np.uint64))
         index.size, index.lookup = self.size, Lookup(index.buckets, self.lookup.front)
-        for _, part in used_up(self.buckets):
+        scale = len(index.buckets) / len(self.buckets)
+        for start, part in used_up(self.buckets):
+            fault_in_soon(index.buckets[int(scale * (start + len(part))) :][: int(scale * len(part))])
             _move(part, index.buckets)
         return index
 

@@ -21,6 +21,7 @@ from clickodds.spec import Layout, Spec, parse_size
 
 NO_RATES = np.empty(0)
 _RUN = 1 << 16  # rows that are read at once
+_CACHED = 1 << 20  # keys, up to which a look-up that fails is quick
 _FAINT = 0.01  # a weight that is added when ranking features, so that of two zeros the better known stays
 
 
@@ -48,6 +49,7 @@ class Learner:
             self.rule.dtype.itemsize, limit - self.admission.most_bytes if isinstance(limit, int) else None
         )
         self._codes = CodeRows()
+        self._mostly_new = False  # whether the last examples' features were
         self.steps = 0  # examples learned
         if state:
             self.steps, self.table.evicted, capacity = state["counts"].tolist()
@@ -82,7 +84,8 @@ class Learner:
         if grid:
             count, owed = self._codes.look_up(index, evicted, grid, rows, absent)
         else:
-            count, owed = probe(index.lookup, features.keys, rows, start, end, absent), None
+            lookup = index.front_only if self._mostly_new else index.lookup
+            count, owed = probe(lookup, features.keys, rows, start, end, absent), None
         most_new = count + int(np.diff(features.offsets).max(initial=0))
         absent = absent[:count] if 2 * count > len(absent) else moved(absent[:count])
         return Found(features, grid, rows, absent, owed, most_new, evicted)
@@ -119,6 +122,7 @@ class Learner:
         p = np.empty((count, self.rule.variants))
         found = found or self._look_up(features)
         table.check_memory(found.most_new)
+        half_new = table.index.size + (features.offsets[-1] - features.offsets[0]) // 2
         while True:
             if found.evicted != table.evicted:
                 features = features._replace(keys=found.grid.features.keys) if found.grid else features
@@ -142,6 +146,7 @@ class Learner:
             )
             self.steps, first = steps, first + done
             if first == count:
+                self._mostly_new = index.size > max(half_new, _CACHED)
                 return p
             del index
             features, label, weight, base = (
