@@ -24,12 +24,7 @@ Row = dict[str, Any]
 
 @case
 def predict_one(bench: Bench) -> Iterator[Figure]:
-    vw = _vw_model(bench)
-    public, private = (bench.inside(time_vw, vw, "predict", calls) for calls in ("public", "private"))
-    for name, model in (("a model", trained(bench)), ("an export", exported(bench))):
-        ours = bench.inside(time_ours, model, "predict_one")
-        yield _against(f"predict_one with {name}, against VW's predict", ours, public, target=3)
-    yield _against("The same, against VW's private bindings", ours, private)
+    return _against_vw(bench, "predict_one", "predict_one with {}, against VW's predict", target=3)
 
 
 @case
@@ -40,12 +35,7 @@ def learn_one(bench: Bench) -> Iterator[Figure]:
 
 @case
 def rank(bench: Bench) -> Iterator[Figure]:
-    vw = _vw_model(bench)
-    public, private = (bench.inside(time_vw, vw, "rank", calls) for calls in ("public", "private"))
-    for name, model in (("a model", trained(bench)), ("an export", exported(bench))):
-        ours = bench.inside(time_ours, model, "rank")
-        yield _against(f"rank of {CANDIDATES} with {name}, against VW", ours, public, target=10)
-    yield _against("The same, against VW's private bindings", ours, private)
+    return _against_vw(bench, "rank", f"rank of {CANDIDATES} with {{}}, against VW", target=10)
 
 
 @case
@@ -107,6 +97,16 @@ def _vw_model(bench: Bench) -> Path:
 
     rows = bench.rows(TRAINING_ROWS)
     return data.cached(f"criteo-{rows}-model.vw", train)
+
+
+def _against_vw(bench: Bench, work: str, title: str, target: float) -> Iterator[Figure]:
+    public, private = (
+        bench.inside(time_vw, _vw_model(bench), work, calls) for calls in ("public", "private")
+    )
+    for name, model in (("a model", trained(bench)), ("an export", exported(bench))):
+        ours = bench.inside(time_ours, model, work)
+        yield _against(title.format(name), ours, public, target)
+    yield _against("The same, against VW's private bindings", ours, private)
 
 
 def _against(name: str, ours: Timing, theirs: Timing, target: float | None = None) -> Figure:

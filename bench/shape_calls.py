@@ -28,7 +28,11 @@ def time_model(use: str, rows: str, log: str, spec: str, warm: str) -> str:
     from clickodds import Model, read_spec
 
     def learned(data: Any) -> tuple[Model, Any]:
-        return (model := Model(settings)), model.learn(data)
+        result = (model := Model(settings)).learn(data)
+        _ = result.models[
+            "control"
+        ].logloss  # which a small log works out only when asked, and VW always does
+        return model, result
 
     first, data = (object_frame(path) if path.endswith(".parquet") else path for path in (warm, log))
     clock, settings = Clock(int(rows)), read_spec(spec)

@@ -1,5 +1,6 @@
 """A new user's first minutes: start-up, the first compile, the demo and the README's example."""
 
+import sys
 from collections.abc import Iterator
 
 from bench import data
@@ -10,6 +11,8 @@ from bench.harness import CLICKODDS, Bench, Timing, case
 @case
 def start_up(bench: Bench) -> Iterator[Figure]:
     yield Figure("--help", bench.clickodds("--help").seconds, "s", floor=0.2, at_most=True)
+    libraries = bench.process(sys.executable, "-c", "import numpy, pyarrow, llvmlite.binding")
+    yield Figure("Importing NumPy, PyArrow and llvmlite, as every run must", libraries.seconds, "s")
     small = ("train", data.criteo(10_000, "csv"), "--label", "click", "--out", "run")
     warm = bench.clickodds(*small)
     yield Figure("Train on 10,000 rows", warm.seconds, "s", floor=1.5, at_most=True, detail=str(warm))
