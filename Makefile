@@ -27,7 +27,7 @@ $(BIN)/uv:
 	$(BIN)/pip install --quiet --constraint constraints.txt uv
 
 .venv/.base: pyproject.toml constraints.txt | $(BIN)/uv
-	$(INSTALL) .
+	$(INSTALL) '.[serve]'
 	touch $@
 
 .venv/.dev .venv/.bench: .venv/.%: pyproject.toml constraints.txt | $(BIN)/uv

@@ -23,7 +23,7 @@ LOSSES = {"AucLoss": CHANGE, "Log loss": CHANGE}  # the columns that `Lab.losses
 _STEPS = (1, 0.35, 0.5, 0.7, 1.4, 2, 4, 10)  # of alpha, in tuning it
 
 
-class Run(NamedTuple):
+class Learned(NamedTuple):
     result: Result
     p: Floats  # each row's score from before it was learned
     alpha: float
@@ -60,14 +60,14 @@ class Lab:
         variants = {f"v{at}": rates for at, rates in enumerate(own[1:])}
         return self.model(*settings, learner=learners[0], variants=variants)
 
-    def run(self, model: Model) -> Run:
+    def run(self, model: Model) -> Learned:
         """Learn the log. The scores are those of the variant with the best AUC, or of the ensemble."""
         result, spec = model.learn(self.table, watcher=(scores := _Scores()), threads=1), model.spec
         best = spec.main if spec.trials.bagging else min(spec.models, key=lambda name: auc_loss(result, name))
         p = np.concatenate([part[:, spec.models.index(best)] for part in scores.parts])
-        return Run(result, p, spec.rates_of(spec.learners.get(best, spec.learners["control"]))["alpha"])
+        return Learned(result, p, spec.rates_of(spec.learners.get(best, spec.learners["control"]))["alpha"])
 
-    def tuned(self, *settings: str) -> Run:
+    def tuned(self, *settings: str) -> Learned:
         """FTRL at the best of eight learning rates."""
         alphas = [float(f"{self.rates['alpha'] * step:.2g}") for step in _STEPS]
         return self.run(self.grid([self.rates | {"alpha": alpha} for alpha in alphas], *settings))
@@ -82,7 +82,7 @@ class Lab:
         )
         return list(result.record.summary.overall.models.values())
 
-    def losses(self, runs: Sequence[Run], control: Run | None = None) -> list[list[Cell]]:
+    def losses(self, runs: Sequence[Learned], control: Learned | None = None) -> list[list[Cell]]:
         """For each run, the cells of `LOSSES`."""
         return list(map(losses_of, self.judge([run.p for run in (control or self.control, *runs)])[1:]))
 

@@ -5,7 +5,7 @@ import numpy as np
 from clickodds import InputError
 from clickodds.compiled import Floats
 from clickodds.studies.findings import CHANGE, COUNT, PERCENT, TEXT, Cell, Finding, Plot, Series
-from clickodds.studies.lab import LOSSES, Lab, Run, losses_of, rank_correlation
+from clickodds.studies.lab import LOSSES, Lab, Learned, losses_of, rank_correlation
 
 _ABLATIONS = 20
 _KEPT = (1.0, 0.5, 0.25, 0.1, 0.03)
@@ -65,7 +65,7 @@ def _codecs(lab: Lab, codecs: dict[str, list[str]]) -> list[list[Cell]]:
     ]
 
 
-def _saved(run: Run, plain: Run) -> float:
+def _saved(run: Learned, plain: Learned) -> float:
     return 100 * (1 - run.result.state_bytes / plain.result.state_bytes)
 
 

@@ -24,8 +24,8 @@ function offer(select, choices, chosen = choices[0][0]) {
   select.value = chosen;
 }
 
-const meter = (share) =>
-  make("span", { className: "meter" }, make("i", { style: { width: `${100 * Math.min(share, 1)}%` } }));
+const meter = (fraction) =>
+  make("span", { className: "meter" }, make("i", { style: { width: `${100 * Math.min(fraction, 1)}%` } }));
 
 const known = Number.isFinite;
 const NOTHING = "–";
