@@ -22,7 +22,7 @@ from clickodds.features.examples import Rows
 
 _TERMS_AT_ONCE = 1 << 17  # they are read once for each slicing, so they should stay in the cache
 _FEWEST_ROWS_AT_ONCE = 4096
-_MOST_WAITING = 4096  # rows
+_MOST_WAITING, _LIGHT_BYTES = 4096, 1024  # rows; and of the cell or line that names each one's slice
 _NO_QUERIES = np.zeros(0, np.uint64)
 
 
@@ -85,7 +85,7 @@ class Evaluator:
         if not (p.min() >= 0 and p.max() <= 1):
             row, model = np.argwhere(~((p >= 0) & (p <= 1)))[0]
             raise InputError(f"{self.models[model]!r} gave {p[row, model]}, which is not a probability.")
-        if self._waiting is not None and self.rows + len(rows) <= _MOST_WAITING:
+        if self._waiting is not None and self.rows + len(rows) <= _MOST_WAITING and _is_light(rows):
             self._waiting.append((_detached(rows), p.copy()))
             self.rows += len(rows)
             return
@@ -276,6 +276,10 @@ class Evaluator:
         for at, tally in enumerate(self._tallies()):
             arrays |= {f"{name}{at}": array for name, array in tally.arrays().items()}
         return arrays
+
+
+def _is_light(rows: Rows) -> bool:
+    return all(own.cells.nbytes <= _LIGHT_BYTES * len(rows) for own in rows.slices.values())
 
 
 def _detached(rows: Rows) -> Rows:
