@@ -229,7 +229,9 @@ def _eased_in(placed: Placed) -> list[Placed]:
     lines = placed.place.end - placed.place.start
     if placed.place.number or placed.place.files or lines < 8 * _FEWEST_LINES:
         return [placed]
-    return [placed.between(0, _FEWEST_LINES), placed.between(_FEWEST_LINES, lines)]
+    place, batch = placed.between(0, _FEWEST_LINES)
+    progress = place.progress and place.progress * _FEWEST_LINES / lines
+    return [Placed(replace(place, progress=progress), batch), placed.between(_FEWEST_LINES, lines)]
 
 
 def _draining(items: list[Placed]) -> Iterator[Placed]:
