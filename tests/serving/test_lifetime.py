@@ -151,7 +151,7 @@ def test_a_worker_that_fails_to_take_up_a_model_tries_again(versions, tmp_path, 
     (old, new, _), served = versions, tmp_path / "model.odds"
     put(versions[old][0], served)
     stager, worker = Stager(served, None, tmp_path), app.App(tmp_path, None, 0.001)
-    monkeypatch.setattr(app, "Version", Mock(side_effect=[MemoryError, app.Version(new, versions[new][0])]))
+    monkeypatch.setattr(app, "Served", Mock(side_effect=[MemoryError, app.Served(new, versions[new][0])]))
 
     async def follow():
         worker.__rsgi_init__()
@@ -162,4 +162,4 @@ def test_a_worker_that_fails_to_take_up_a_model_tries_again(versions, tmp_path, 
             await asyncio.sleep(0.001)
 
     asyncio.run(asyncio.wait_for(follow(), 60))
-    assert app.Version.call_count == 2
+    assert app.Served.call_count == 2

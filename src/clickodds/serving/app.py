@@ -20,8 +20,8 @@ from clickodds.serving import metrics, openapi
 from clickodds.serving.bodies import Bodies, Exchange
 from clickodds.serving.messages import TIMEOUT, HealthReply
 from clickodds.serving.refusals import Refusal, refusal_of
+from clickodds.serving.served import Served
 from clickodds.serving.stage import log, read_status
-from clickodds.serving.version import Version
 
 _JSON = [("content-type", "application/json")]
 _encode = msgspec.json.Encoder().encode
@@ -38,11 +38,11 @@ class App:
         self._metrics = metrics.Metrics(stage)
         self._bodies, self._counting = Bodies(self._reply), threading.Lock()
         answers: dict[str, Any] = {
-            "/v1/predict": Version.predict,
-            "/v1/rank": Version.rank,
-            "/v1/explain": Version.explain,
+            "/v1/predict": Served.predict,
+            "/v1/rank": Served.rank,
+            "/v1/explain": Served.explain,
         }
-        self._posts: dict[str, tuple[Callable[[bytes], Any], Callable[[Version, Any], Any]]] = {
+        self._posts: dict[str, tuple[Callable[[bytes], Any], Callable[[Served, Any], Any]]] = {
             path: (msgspec.json.Decoder(openapi.ENDPOINTS[path].request).decode, answer)
             for path, answer in answers.items()
         }
@@ -116,10 +116,10 @@ class App:
         health = HealthReply(self._version.name, self._status.refusal is not None)
         return _JSON, _encode(self._version.information if path == "/v1/model" else health)
 
-    def _load(self) -> Version:
+    def _load(self) -> Served:
         while True:
             try:
-                return Version(self._status.version, self._stage / self._status.file)
+                return Served(self._status.version, self._stage / self._status.file)
             except ClickoddsError:
                 if (status := read_status(self._stage)).file == self._status.file:
                     raise

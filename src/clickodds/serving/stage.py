@@ -16,7 +16,7 @@ from clickodds.errors import ClickoddsError, ModelFileError
 from clickodds.files import replacing
 from clickodds.model import load
 from clickodds.registry import is_registry, live_export
-from clickodds.serving.version import Version
+from clickodds.serving.served import Served
 from clickodds.store import MODEL_FILE, checksum_of
 
 TOTALS = ".totals"  # the ending of the file in which a worker leaves its counts
@@ -24,7 +24,7 @@ TOTALS = ".totals"  # the ending of the file in which a worker leaves its counts
 log = logging.getLogger("clickodds.serving")
 
 
-class Status(msgspec.Struct, frozen=True):
+class Staged(msgspec.Struct, frozen=True):
     version: str = ""
     file: str = ""  # in the stage
     loaded: int = 0  # versions so far
@@ -41,8 +41,8 @@ def resolve(source: Path, name: str | None) -> tuple[Path, str | None]:
     return source / MODEL_FILE if source.is_dir() else source, None
 
 
-def read_status(stage: Path) -> Status:
-    return msgspec.json.decode((stage / "status").read_bytes(), type=Status)
+def read_status(stage: Path) -> Staged:
+    return msgspec.json.decode((stage / "status").read_bytes(), type=Staged)
 
 
 class Stager:
@@ -50,7 +50,7 @@ class Stager:
 
     def __init__(self, source: Path, name: str | None, stage: Path) -> None:
         self._source, self._name, self._stage = source, name, stage
-        self.status = Status()
+        self.status = Staged()
         self._seen: tuple[object, ...] = ()
         self._take_up()
 
@@ -81,9 +81,7 @@ class Stager:
                     copy.replace(self._stage / file)
                 else:
                     model.export(self._stage / file, uncertainty=True)
-                Version(
-                    version, self._stage / file
-                )  # it scores, and is compiled here and not by every worker
+                Served(version, self._stage / file)  # it scores, and is compiled here and not by every worker
         except (OSError, MemoryError):  # no fault of the file's, so it is tried again
             self._seen = ()
             raise

@@ -19,7 +19,7 @@ from clickodds.serving.messages import (
 from clickodds.spec import Layout
 
 
-class Version:
+class Served:
     """Once made, it is compiled and warm."""
 
     def __init__(self, name: str, path: Path) -> None:
