@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clickodds.errors import InputError
+from clickodds import InputError, read_spec
+from clickodds.features.encoder import Encoder
 from clickodds.logs.jsonlines import JsonLines, parsed, scanned
 from clickodds.logs.loading import load_text
 from tests.logs.reading import read
@@ -67,6 +68,7 @@ def facts(batch):
         batch.lines.tolist(),
         batch.rejects,
         batch.line_count,
+        {name: rows.tolist() for name, rows in batch.lacking.items() if rows.any()},
     )
 
 
@@ -80,6 +82,36 @@ VALUES = SCALARS | st.lists(SCALARS, max_size=3) | st.dictionaries(st.text("xy")
 def test_the_kernel_agrees_with_the_parser(rows, escaped):
     text = "\n".join(json.dumps(row, ensure_ascii=escaped) for row in rows).encode()
     assert facts(scanned(load_text(text + b"\n"), None)) == facts(parsed(text, None))
+
+
+def test_values_that_are_hashed_where_they_stand_get_the_keys_of_their_columns():
+    written = [
+        "7",
+        "-7",
+        "-0",
+        "12345678901234567890",
+        '" 7.0"',
+        '""',
+        "null",
+        "NaN",
+        "true",
+        "1.50",
+        r'"\u00e9"',
+    ]
+    draw = random.Random(0)
+    mixes = [[cell] for cell in written] + [draw.sample(written, 3) for _ in range(20)]
+    lines = (
+        ",".join(f'"k{key}":{draw.choice(mix)}' for key, mix in enumerate(mixes) if draw.random() < 0.9)
+        for _ in range(150)
+    )
+    text = "\n".join(f"{{{line}}}" for line in lines).encode()
+    encoder = Encoder(
+        read_spec(features={f"k{key}": "category" for key in range(len(mixes))}), labelled=False
+    )
+    quick, slow = scanned(load_text(text), None), parsed(text, None)
+    assert 8 < len(quick.cells.as_written) < len(mixes)
+    ours, theirs = (encoder.encode(batch.between(3, 140)).examples.features for batch in (quick, slow))
+    assert ours.keys.tolist() == theirs.keys.tolist()
 
 
 def test_the_kernel_agrees_with_the_parser_on_damaged_lines():

@@ -226,11 +226,12 @@ class Column:
         if types.is_null(array.type):
             return array.cast(pa.binary())
         if types.is_floating(array.type):
-            numbers, exact = self.numbers(), 2.0 ** (53 if array.type == pa.float64() else 24)
-            if (
-                (missing := np.isnan(numbers)) | ((numbers == np.floor(numbers)) & (np.abs(numbers) <= exact))
-            ).all():
-                return pa.array(np.where(missing, 0, numbers).astype(np.int64), mask=missing)
+            whole, present = empty(len(array), np.int64), np.empty(len(array), bool)
+            if cells.whole_numbers(
+                self.numbers(), 2.0 ** (53 if array.type == pa.float64() else 24), whole, present
+            ):
+                buffers = np.packbits(present, bitorder="little"), whole
+                return pa.Array.from_buffers(pa.int64(), len(array), list(map(pa.py_buffer, buffers)))
         distinct, codes = self._distinct()
         texts: list[str] = []
         causes: dict[str, list[int]] = {}

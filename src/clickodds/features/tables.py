@@ -116,7 +116,7 @@ class TableReader:
         """Categories are hashed where they stand in the text. Other cells are first copied into columns."""
         self._cells, self.faults = cells, Faults()
         if isinstance(cells, SplitRows):
-            self._in_place = split_lanes(cells, self._plan.only_hashed.intersection(self._names))
+            self._in_place = split_lanes(cells, self._plan.only_hashed.intersection(cells.as_written))
             copied = filter(self._plan.reads, (name for name in self._names if name not in self._in_place))
             self._arrays = cells.columns(copied)
         else:

@@ -5,8 +5,18 @@ It reads plain strings, numbers and literals itself. Of anything harder it only 
 
 import numpy as np
 
-from clickodds.compiled import Array, Bytes, Ints, helper, kernel
-from clickodds.compiled.memory import address_of, poke, trailing_zeros
+from clickodds.compiled import Array, Bytes, Flags, Ints, helper, kernel
+from clickodds.compiled.memory import (
+    Address,
+    address_of,
+    peek,
+    poke,
+    prefetch,
+    seldom,
+    signed,
+    trailing_zeros,
+)
+from clickodds.compiled.places import STREAMED
 from clickodds.compiled.vectors import bit_mask, load
 from clickodds.logs.values import MAX_NESTING
 
@@ -17,86 +27,90 @@ _EMPTY_SPAN = np.array([0, 1], np.int32).view(np.int64)[0]
 _TAB, _NEWLINE, _RETURN, _SPACE, _QUOTE, _BACKSLASH, _COMMA, _COLON = b'\t\n\r "\\,:'
 _OPEN_OBJECT, _CLOSE_OBJECT, _OPEN_ARRAY, _CLOSE_ARRAY = b"{}[]"
 _PLUS, _MINUS, _POINT, _ZERO, _NINE, _E, _UPPER_E = b"+-.09eE"
-_TRUE, _FALSE, _NULL, _NAN = (np.frombuffer(word, np.uint8) for word in (b"true", b"false", b"null", b"NaN"))
+_TRUE, _ALSE, _NULL, _NAN = (int.from_bytes(word, "little") for word in (b"true", b"alse", b"null", b"NaN"))
+_F = ord("f")
 
 
 @helper
-def _skip_spaces(text: Bytes, at: int) -> int:
-    while text[at] == _SPACE or text[at] == _TAB or text[at] == _RETURN:
+def _byte(at: Address) -> int:
+    return signed(peek(np.uint8, at))
+
+
+@helper
+def _skip_spaces(at: Address) -> Address:
+    while _byte(at) <= _SPACE and (_byte(at) == _SPACE or _byte(at) == _TAB or _byte(at) == _RETURN):
         at += 1
     return at
 
 
 @helper
-def _skip_digits(text: Bytes, at: int) -> int:
-    while _ZERO <= text[at] <= _NINE:
-        at += 1
-    return at
+def _skip_digits(at: Address) -> Address:
+    """With no branch on their count, which the processor could not guess."""
+    while True:
+        others = bit_mask(load(np.uint8, 16, at) - _ZERO > 9)
+        if not seldom(others == 0):
+            return at + trailing_zeros(others)
+        at += 16
 
 
 @helper
-def _same(left: int, right: int, length: int) -> bool:
-    """Whether two addresses hold the same bytes."""
-    for at in range(0, length, 16):
-        different = bit_mask(load(np.uint8, 16, left + at) != load(np.uint8, 16, right + at))
-        if different and at + trailing_zeros(different) < length:
-            return False
-    return True
+def _same(left: Address, right: Address, length: int) -> bool:
+    while True:
+        equal = trailing_zeros(
+            bit_mask(load(np.uint8, 32, left) != load(np.uint8, 32, right)) | np.uint64(1 << 32)
+        )
+        if not seldom((equal == 32) & (length > 32)):
+            return equal >= length
+        left, right, length = left + 32, right + 32, length - 32
 
 
 @helper
-def _spells(text: Bytes, at: int, word: Bytes) -> bool:
-    matched = 0
-    while matched < len(word) and text[at + matched] == word[matched]:
-        matched += 1
-    return matched == len(word)
-
-
-@helper
-def _string(text: Bytes, at: int) -> tuple[int, int]:
+def _string(at: Address) -> tuple[Address, int]:
     """The end and the kind of the string at `at`. Here and below, a kind of 0 is a fault."""
     at, kind = at + 1, STRING
     while True:
-        window = load(np.uint8, 32, address_of(text) + at)
+        window = load(np.uint8, 32, at)
         stops = bit_mask(window == _QUOTE) | bit_mask(window == _BACKSLASH) | bit_mask(window < _SPACE)
         if not stops:
             at += 32
             continue
         at += trailing_zeros(stops)
-        if text[at] == _QUOTE:
+        if _byte(at) == _QUOTE:
             return at + 1, kind
-        if text[at] != _BACKSLASH or text[at + 1] < _SPACE:
+        if _byte(at) != _BACKSLASH or _byte(at + 1) < _SPACE:
             return at, 0
         at, kind = at + 2, HARD
 
 
 @helper
-def _number(text: Bytes, start: int) -> tuple[int, int]:
-    first = start + (text[start] == _MINUS)
-    at = _skip_digits(text, first)
-    if at == first or (text[first] == _ZERO and at > first + 1):
-        return at, 0
+def _number(start: Address) -> tuple[Address, int]:
+    first = start + 1 if seldom(_byte(start) == _MINUS) else start
+    at = _skip_digits(first)
     kind = INTEGER if at - first < 16 else LONG
-    if text[at] == _POINT:
+    if seldom((at == first) | (_byte(first) == _ZERO) & (at > start + 1)):
+        if at != first + 1:
+            return at, 0
+        kind = FLOAT  # -0, which is not spelled as it is written
+    if _byte(at) == _POINT:
         first, kind = at + 1, FLOAT
-        at = _skip_digits(text, first)
-    if at > first and (text[at] == _E or text[at] == _UPPER_E):
-        first, kind = at + 1 + (text[at + 1] == _PLUS or text[at + 1] == _MINUS), FLOAT
-        at = _skip_digits(text, first)
+        at = _skip_digits(first)
+    if at > first and (_byte(at) == _E or _byte(at) == _UPPER_E):
+        first, kind = at + 1 + (_byte(at + 1) == _PLUS or _byte(at + 1) == _MINUS), FLOAT
+        at = _skip_digits(first)
     return at, kind if at > first else 0
 
 
 @helper
-def _nested(text: Bytes, at: int) -> tuple[int, int]:
+def _nested(at: Address) -> tuple[Address, int]:
     depth = 0
-    while text[at] != _NEWLINE and depth < MAX_NESTING:
-        if text[at] == _QUOTE:
-            at, kind = _string(text, at)
+    while _byte(at) != _NEWLINE and depth < MAX_NESTING:
+        if _byte(at) == _QUOTE:
+            at, kind = _string(at)
             if not kind:
                 break
             continue
-        depth += text[at] == _OPEN_OBJECT or text[at] == _OPEN_ARRAY
-        depth -= text[at] == _CLOSE_OBJECT or text[at] == _CLOSE_ARRAY
+        depth += _byte(at) == _OPEN_OBJECT or _byte(at) == _OPEN_ARRAY
+        depth -= _byte(at) == _CLOSE_OBJECT or _byte(at) == _CLOSE_ARRAY
         at += 1
         if depth == 0:
             return at, HARD
@@ -104,88 +118,89 @@ def _nested(text: Bytes, at: int) -> tuple[int, int]:
 
 
 @helper
-def _value(text: Bytes, at: int) -> tuple[int, int]:
-    if text[at] == _QUOTE:
-        return _string(text, at)
-    if text[at] <= _NINE:
-        return _number(text, at)
-    if text[at] == _OPEN_OBJECT or text[at] == _OPEN_ARRAY:
-        return _nested(text, at)
-    if _spells(text, at, _NULL):
-        return at + 4, NULL
-    if _spells(text, at, _TRUE):
-        return at + 4, BOOLEAN
-    if _spells(text, at, _FALSE):
+def _value(at: Address) -> tuple[Address, int]:
+    first, four = _byte(at), signed(peek(np.uint32, at))
+    if first == _QUOTE:
+        return _string(at)
+    if first <= _NINE:
+        return _number(at)
+    if four == _NULL or four == _TRUE:
+        return at + 4, NULL if four == _NULL else BOOLEAN
+    if first == _OPEN_OBJECT or first == _OPEN_ARRAY:
+        return _nested(at)
+    if first == _F and peek(np.uint32, at + 1) == _ALSE:
         return at + 5, BOOLEAN
-    return (at + 3, NULL) if _spells(text, at, _NAN) else (at, 0)
+    return (at + 3, NULL) if four & 0xFFFFFF == _NAN else (at, 0)
 
 
 @helper
-def _key_number(text: Bytes, start: int, length: int, keys: Ints, guess: int) -> int:
+def _key_number(text: Address, start: Address, length: int, keys: Ints, guess: int) -> int:
     """Find a key among `keys`, or add it. The search starts at `guess`."""
     while True:
         for key in range(guess, len(keys)):
             if keys[key, 1] == 0:
                 if guess:
                     break
-                keys[key, 0], keys[key, 1] = start, length
-            if keys[key, 1] == length and _same(
-                address_of(text) + start, address_of(text) + keys[key, 0], length
-            ):
+                keys[key, 0], keys[key, 1] = start - text, length
+            if keys[key, 1] == length and _same(start, text + keys[key, 0], length):
                 return key
         if guess == 0:
             return -1
         guess = 0
 
 
+@helper
+def _members(text: Address, at: Address, keys: Ints, spans: Address, kinds: Address) -> tuple[Address, int]:
+    """Read the object at `at`. Gives where that stopped, and 1 if it was whole, or -1 if `keys` is full."""
+    key, separator = -1, _OPEN_OBJECT
+    while _byte(at) == separator:
+        start = _skip_spaces(at + 1)
+        if _byte(start) != _QUOTE:
+            return start, signed(key < 0 and _byte(start) == _CLOSE_OBJECT)
+        key = key + 1 if key + 1 < len(keys) else 0  # rows mostly repeat one order
+        known, length = (
+            text + peek(np.int64, address_of(keys) + 16 * key),
+            peek(np.int64, address_of(keys) + 16 * key + 8),
+        )
+        if seldom(not (length > 0 and _same(start, known, length))):  # no key runs on past a newline
+            at, kind = _string(start)
+            if not kind or _byte(_skip_spaces(at)) != _COLON:
+                return at, 0
+            length = at - start
+            key = _key_number(text, start, length, keys, key)
+            if key < 0:
+                return at, -1
+        at = _skip_spaces(start + length)
+        if _byte(at) != _COLON:
+            return at, 0
+        start = _skip_spaces(at + 1)
+        at, kind = _value(start)
+        if not kind or _byte(kinds + key) == HARD:  # a repeated key must not hide an unchecked value
+            return at, 0
+        poke(np.uint8, kinds + key, kind)
+        poke(np.int32, spans + 8 * key, start - text + (kind == STRING))
+        poke(np.int32, spans + 8 * key + 4, (start if kind == NULL else at) - text + (kind != STRING))
+        at, separator = _skip_spaces(at), _COMMA
+    return at, signed(key >= 0 and _byte(at) == _CLOSE_OBJECT)
+
+
 @kernel
-def find_members(
-    text: Bytes, size: int, keys: Ints, spans: Array, kinds: Bytes, ends: Ints, read: Bytes
-) -> bool:
+def find_members(padded: Bytes, starts: Ints, keys: Ints, spans: Array, kinds: Bytes, read: Flags) -> bool:
     """For each line and key, note the value's kind, its start, and one more than its end, as `gather` takes it.
 
-    A STRING's span leaves out its quotes. All the outputs but `spans` start as zeros.
-    `keys` gets the start and length of each key, with its quotes; `ends` each line's newline; and `read`
-    whether the line was a well-formed object. Gives False if there are more keys than places for them.
+    A STRING's span leaves out its quotes, and a NULL's is empty. All the outputs but `spans` start as zeros.
+    `keys` gets the start and length of each key, with its quotes; and `read` whether each line was a
+    well-formed object. Gives False if there are more keys than places for them.
     """
-    at, line = 0, 0
-    while at < size:
-        at, key, closed = _skip_spaces(text, at), -1, False
-        separator, row = _OPEN_OBJECT, address_of(spans) + 8 * line * len(keys)
+    text = address_of(padded)
+    for line in range(len(read)):
+        start, row = text + starts[line], address_of(spans) + 8 * line * len(keys)
+        for ahead in range(start + STREAMED, text + starts[line + 1] + STREAMED, 64):
+            prefetch(ahead)
         for place in range(len(keys)):
             poke(np.int64, row + 8 * place, _EMPTY_SPAN)
-        while text[at] == separator:
-            start = at = _skip_spaces(text, at + 1)
-            if text[at] != _QUOTE:
-                closed = key < 0 and text[at] == _CLOSE_OBJECT
-                break
-            key = key + 1 if key + 1 < len(keys) else 0  # rows mostly repeat one order
-            length, kind = keys[key, 1], STRING
-            expected = 0 < length <= size - at and _same(
-                address_of(text) + at, address_of(text) + keys[key, 0], length
-            )
-            if not expected:
-                at, kind = _string(text, at)
-                length = at - start
-            at = _skip_spaces(text, start + length)
-            if not kind or text[at] != _COLON:
-                break
-            if not expected:
-                key = _key_number(text, start, length, keys, key)
-            if key < 0:
-                return False
-            start = _skip_spaces(text, at + 1)
-            at, kind = _value(text, start)
-            if not kind or kinds[line, key] == HARD:  # a repeated key must not hide an unchecked value
-                break
-            kinds[line, key] = kind
-            spans[line, key, 0], spans[line, key, 1] = start + (kind == STRING), at + (kind != STRING)
-            at, separator = _skip_spaces(text, at), _COMMA
-            if text[at] == _CLOSE_OBJECT:
-                closed = True
-        read[line] = closed and text[_skip_spaces(text, at + 1)] == _NEWLINE
-        while text[at] != _NEWLINE:
-            at += 1
-        ends[line] = at
-        at, line = at + 1, line + 1
+        at, whole = _members(text, _skip_spaces(start), keys, row, address_of(kinds) + line * len(keys))
+        if whole < 0:
+            return False
+        read[line] = whole and _byte(_skip_spaces(at + 1)) == _NEWLINE
     return True

@@ -1,39 +1,28 @@
 """JSON Lines: one object a line.
 
-A kernel finds the values and Arrow converts them, without the GIL. Only hard columns are parsed into
-Python objects; and whole blocks, where the kernel cannot vouch for the result.
+A kernel finds the values, without the GIL, and they are converted only if they must be. Only hard columns are parsed
+into Python objects; and whole blocks, where the kernel cannot vouch for the result.
 """
 
 import json
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import msgspec
 import numpy as np
-import pyarrow as pa
 
-from clickodds.compiled import Array, Bytes, empty
-from clickodds.logs.batches import Reject, TableBatch, record_batch
+from clickodds.compiled import empty
+from clickodds.logs.batches import Reject, TableBatch
 from clickodds.logs.blocks import RowPerLine
-from clickodds.logs.json_scanning import BOOLEAN, FLOAT, HARD, INTEGER, LONG, NULL, STRING, find_members
+from clickodds.logs.json_members import members_of
+from clickodds.logs.json_scanning import NULL, find_members
 from clickodds.logs.loading import Block, Text, load_text
 from clickodds.logs.sources import Wanted
-from clickodds.logs.split_rows import gather
 from clickodds.logs.tables import NOT_UTF8, chosen, column_names, reject, rows_per_batch
-from clickodds.logs.values import MAX_NESTING, TOO_DEEP, batch_of, column_of, too_deep
+from clickodds.logs.values import MAX_NESTING, TOO_DEEP, batch_of, too_deep
 
-_KEY_PLACES = (16, 64, 256, 1024)  # tried in turn
-_MOST_CELLS = 2**23
-_TYPES = {
-    INTEGER: pa.int64(),
-    LONG: pa.int64(),
-    INTEGER | LONG: pa.int64(),
-    FLOAT: pa.float64(),
-    INTEGER | FLOAT: pa.float64(),
-    BOOLEAN: pa.bool_(),
-}
+_MOST_KEYS, _MOST_CELLS = 4096, 2**23  # in a block that is scanned
 
 
 class JsonLines(RowPerLine):
@@ -45,7 +34,7 @@ class JsonLines(RowPerLine):
     def decode(self, block: Block, skipped: int, wanted: Wanted) -> TableBatch:
         text = load_text(block)
         with suppress(msgspec.DecodeError):  # a fault inside a hard value, on a line that is not known
-            if text.is_utf8() and (batch := scanned(text, wanted)):
+            if text.is_utf8() and (batch := scanned(text, wanted, len(self.keys))):
                 return batch
         return parsed(text.padded[: text.size - 1].tobytes(), wanted)
 
@@ -67,63 +56,38 @@ def parsed(text: bytes, wanted: Wanted) -> TableBatch:
     )
 
 
-def scanned(loaded: Text, wanted: Wanted) -> TableBatch | None:
+def scanned(loaded: Text, wanted: Wanted, usual_keys: int = 0) -> TableBatch | None:
     """Read a block with the kernel, if it can."""
-    text, size, count = loaded.padded, loaded.size, len(loaded.starts) - 1
-    ends, read = np.zeros(count, np.int64), np.zeros(count, np.uint8)
-    for places in _KEY_PLACES:
-        if count * places > _MOST_CELLS:
+    text, starts, count, places = loaded.padded, loaded.starts, len(loaded.starts) - 1, usual_keys + 3 | 1
+    while True:
+        if places > _MOST_KEYS or count * places > _MOST_CELLS:
             return None
         keys, kinds = np.zeros((places, 2), np.int64), np.zeros((count, places), np.uint8)
-        spans = empty(count * places * 2, np.int32).reshape(count, places, 2)
-        if find_members(text, size, keys, spans, kinds, ends, read):
+        spans, read = empty(count * places * 2, np.int32).reshape(count, places, 2), np.zeros(count, bool)
+        if find_members(text, starts, keys, spans, kinds, read):
             break
-    else:
-        return None
+        places = 4 * places + 1  # odd, so that a column's spans do not share a few sets of the cache
     rejects: list[Reject] = []
-    for line in np.flatnonzero(read == 0).tolist():
-        if (written := text[ends[line - 1] + 1 if line else 0 : ends[line]].tobytes()).strip():
+    for line in np.flatnonzero(~read).tolist():
+        if (written := text[starts[line] : starts[line + 1] - 1].tobytes()).strip():
             if isinstance(cause := _parse(written), dict):
                 return None
             rejects.append(reject(line, cause, written))
     lines = np.flatnonzero(read)
     if len(lines) < count:
         kinds, spans = kinds[lines], spans[lines]
-    kinds = np.ascontiguousarray(kinds[:, : np.count_nonzero(keys[:, 1])].T)  # now by key
-    used = np.flatnonzero(kinds.max(axis=1, initial=0))
-    names = [msgspec.json.decode(text[start : start + length].data) for start, length in keys[used]]
+    used = np.flatnonzero(mixes := np.bitwise_or.reduce(kinds, axis=0))
+    names = msgspec.json.decode(
+        b"[%b]" % b",".join(text[at : at + size].data for at, size in keys[used].tolist())
+    )
     if len(set(names)) < len(names):  # one key, escaped in two ways
         return None
     header = column_names(names)
-    kept = {int(used[at]): header[at] for at in chosen(header, wanted)}
-    table = record_batch(_columns(text, spans, kinds, kept), len(lines))
-    partial = np.flatnonzero(kinds.min(axis=1, initial=NULL) == 0).tolist()
-    lacking = {kept[key]: kinds[key] == 0 for key in partial if key in kept}
-    return TableBatch(table, header, count, lines, rejects, open_ended=True, lacking=lacking)
-
-
-def _columns(text: Bytes, spans: Array, kinds: Bytes, kept: dict[int, str]) -> Iterator[tuple[str, pa.Array]]:
-    mixes = np.bitwise_or.reduce(kinds, axis=1) & ~np.uint8(NULL)
-    # A fraction among other kinds is parsed too, so that its spelling does not depend on its neighbours.
-    hard = (mixes & HARD > 0) | ((mixes & FLOAT > 0) & (mixes & (STRING | LONG | BOOLEAN) > 0))
-    for key in np.flatnonzero(hard).tolist():  # what is to be parsed keeps its quotes
-        spans[kinds[key] == STRING, key] += np.array([-1, 1], np.int32)
-    keys = sorted({*kept, *np.flatnonzero(mixes & HARD).tolist()})  # unwanted values may be faulty too
-    bounds = spans.reshape(len(spans), 2 * spans.shape[1])
-    for key, cells in zip(keys, gather(text, bounds, [2 * key for key in keys]), strict=True):
-        present = pa.py_buffer(np.packbits(kinds[key] > NULL, bitorder="little"))
-        column = pa.Array.from_buffers(pa.string(), len(cells), [present, *cells.buffers()[1:]])
-        if hard[key]:
-            values = msgspec.json.decode(f"[{','.join(cell or 'null' for cell in column.to_pylist())}]")
-        if key in kept:
-            yield kept[key], column_of(values) if hard[key] else _typed(column, int(mixes[key]))
-
-
-def _typed(column: pa.Array, mix: int) -> pa.Array:
-    if mix in _TYPES:
-        with suppress(pa.ArrowInvalid):  # an integer beyond 64 bits stays text
-            return column.cast(_TYPES[mix])
-    return column if mix else pa.nulls(len(column))
+    kept = {header[at]: int(used[at]) for at in chosen(header, wanted)}
+    uneven = np.count_nonzero(kinds) < len(lines) * len(used)
+    lacking = {name: rows for name, key in kept.items() if uneven and (rows := kinds[:, key] == 0).any()}
+    members = members_of(text, spans, kinds, mixes & ~np.uint8(NULL), kept)
+    return TableBatch(members, header, count, lines, rejects, open_ended=True, lacking=lacking)
 
 
 def _parse(text: bytes) -> dict[str, Any] | str:

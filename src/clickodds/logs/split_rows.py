@@ -29,6 +29,11 @@ class SplitRows:
         return list(self.positions)
 
     @property
+    def as_written(self) -> list[str]:
+        """The columns whose cells, as categories, are just their text."""
+        return self.column_names
+
+    @property
     def nbytes(self) -> int:
         return self.bounds.nbytes + int((self.bounds[:, -1] - self.bounds[:, 0]).sum())
 
