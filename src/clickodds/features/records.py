@@ -3,7 +3,8 @@
 import sys
 import threading
 from collections.abc import Callable, Collection, Container, Sequence
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -23,9 +24,13 @@ from clickodds.features.workspace import NO_ROOM, TOO_MANY, Workspace, cross, me
 
 __all__ = ["Record", "RecordEncoder", "RowError"]
 
+if TYPE_CHECKING:
+    from clickodds.features.json_cells import JsonCells
+
 MOST_AT_ONCE = 1 << 23  # features in all the rows of one call
 
 _KEPT = 1 << 18  # features. A larger workspace is let go after its call
+_ONE_ROW = (None,)
 _NO_CONTEXT = Workspace(1, 1, None, np.zeros(1, bool))
 
 
@@ -102,6 +107,20 @@ class RecordEncoder:
         if others and not (others > 0 and harmless and harmless(rows)):
             return None
         return space if self._plain or self._finish(space, context) else None
+
+    def encode_json(self, row: bytes) -> Workspace | None:
+        """The quickest way, for one thread at a time: from the text of one object. None if it is not plain."""
+        if (space := self._kept.workspace) is None or self._times or not self._json.find(row, space.held):
+            return None
+        if unpack(id(_ONE_ROW), False, self._json.slots, space.held):
+            return None
+        return space if self._plain or self._finish(space, _NO_CONTEXT) else None
+
+    @cached_property
+    def _json(self) -> "JsonCells":
+        from clickodds.features.json_cells import JsonCells
+
+        return JsonCells([slot[:2] for slot in self._slots], self._held.content)
 
     def encode_cells(self, cells: list[Sequence[Any]], context: Workspace = _NO_CONTEXT) -> Workspace:
         """The slower way, which takes anything. `cells` has what the binder gives for each row."""

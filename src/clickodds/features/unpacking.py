@@ -43,6 +43,9 @@ class Slots(NamedTuple):
     table: Ints  # for each, its kind, column, seed and name
     absent: Address  # a dict of what stands for each key that a row may leave out
     intercept: bool
+    sizes: Ints = np.empty(
+        0, np.int64
+    )  # if one row's cells have been found: of each text, or -1 for an object
 
 
 @helper
@@ -150,14 +153,15 @@ def unpack(address: Address, by_name: bool, held: Held[Slots], space: Held[Array
     for row in range(rows.number):
         if count > room or row >= len(arrays.base):
             return stopped(row, NO_ROOM)
-        spare = _find_cells(read(item(rows, row)), by_name, slots, cells)
+        spare = 0 if len(slots.sizes) else _find_cells(read(item(rows, row)), by_name, slots, cells)
         if spare < 0:
             return stopped(row, UNBOUND)
         out.keys[count], out.values[count], out.columns[count] = INTERCEPT_KEY, 1, 0
         arrays.base[row], count, others = 0, count + slots.intercept, others + spare
         for slot in range(len(table)):
             kind, column, seed = table[slot, 0], table[slot, 1], np.uint64(table[slot, 2])
-            cell, first, has = read(cells[slot]), count, False
+            size, first, has = slots.sizes[slot] if len(slots.sizes) else -1, count, False
+            cell = read(cells[slot]) if size < 0 else Value(signed(TEXT), size, cells[slot])
             if kind == _CATEGORY or (column == PART and kind == _LIST and cell.form == TEXT):
                 key, fine = _as_category(seed, cell)
                 if fine and column == PART:

@@ -49,7 +49,7 @@ def _skip_digits(at: Address) -> Address:
     while True:
         others = bit_mask(load(np.uint8, 16, at) - _ZERO > 9)
         if not seldom(others == 0):
-            return at + trailing_zeros(others)
+            return at + signed(trailing_zeros(others))
         at += 16
 
 
@@ -60,7 +60,7 @@ def _same(left: Address, right: Address, length: int) -> bool:
             bit_mask(load(np.uint8, 32, left) != load(np.uint8, 32, right)) | np.uint64(1 << 32)
         )
         if not seldom((equal == 32) & (length > 32)):
-            return equal >= length
+            return signed(equal) >= length
         left, right, length = left + 32, right + 32, length - 32
 
 
@@ -124,9 +124,9 @@ def _value(at: Address) -> tuple[Address, int]:
         return _string(at)
     if first <= _NINE:
         return _number(at)
-    if four == _NULL or four == _TRUE:
+    if four in (_NULL, _TRUE):
         return at + 4, NULL if four == _NULL else BOOLEAN
-    if first == _OPEN_OBJECT or first == _OPEN_ARRAY:
+    if first in (_OPEN_OBJECT, _OPEN_ARRAY):
         return _nested(at)
     if first == _F and peek(np.uint32, at + 1) == _ALSE:
         return at + 5, BOOLEAN
@@ -150,8 +150,10 @@ def _key_number(text: Address, start: Address, length: int, keys: Ints, guess: i
 
 
 @helper
-def _members(text: Address, at: Address, keys: Ints, spans: Address, kinds: Address) -> tuple[Address, int]:
-    """Read the object at `at`. Gives where that stopped, and 1 if it was whole, or -1 if `keys` is full."""
+def read_object(
+    text: Address, at: Address, keys: Ints, spans: Address, kinds: Address
+) -> tuple[Address, int]:
+    """One line of `find_members`. Gives where it stopped, and 1 if the object ends there, or -1 if `keys` is full."""
     key, separator = -1, _OPEN_OBJECT
     while _byte(at) == separator:
         start = _skip_spaces(at + 1)
@@ -199,7 +201,7 @@ def find_members(padded: Bytes, starts: Ints, keys: Ints, spans: Array, kinds: B
             prefetch(ahead)
         for place in range(len(keys)):
             poke(np.int64, row + 8 * place, _EMPTY_SPAN)
-        at, whole = _members(text, _skip_spaces(start), keys, row, address_of(kinds) + line * len(keys))
+        at, whole = read_object(text, _skip_spaces(start), keys, row, address_of(kinds) + line * len(keys))
         if whole < 0:
             return False
         read[line] = whole and _byte(_skip_spaces(at + 1)) == _NEWLINE

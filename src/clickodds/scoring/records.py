@@ -44,6 +44,13 @@ class RecordScorer:
             self._usage.count(space.held, encoder.columns)
         return space.arrays.p.item(0)
 
+    def score_json(self, row: bytes) -> float | None:
+        """`score_one` from an object's text, for one thread. None if it must be parsed first."""
+        if (space := self._encoder.encode_json(row)) is None:
+            return None
+        self._score(space, self._encoder, False)
+        return space.arrays.p.item(0)
+
     def score(self, rows: Sequence[Record], uncertainty: bool = False) -> Scores:
         if uncertainty and not self.scorer.has_rates:
             raise ClickoddsError(NO_UNCERTAINTY)

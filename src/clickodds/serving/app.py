@@ -34,7 +34,7 @@ class App:
         self._stage, self._status, self._parent = stage, read_status(stage), os.getppid()
         self._poll_seconds = poll_seconds
         self._token = token and f"Bearer {token}".encode()
-        self._version = self._load()
+        self._served = self._load()
         self._metrics = metrics.Metrics(stage)
         self._bodies, self._counting = Bodies(self._reply), threading.Lock()
         answers: dict[str, Any] = {
@@ -88,7 +88,8 @@ class App:
         try:
             if (post := self._posts.get(path)) is None:
                 return 200, *self._get(path)
-            reply = _encode(answer := post[1](self._version, post[0](body)))
+            quick = self._served.predict_unparsed(body) if path == "/v1/predict" else None
+            reply = _encode(answer := quick or post[1](self._served, post[0](body)))
         except (ClickoddsError, msgspec.DecodeError, UnicodeError, RecursionError) as error:
             return self._answer(path, refusal_of(error))
         if scores := getattr(answer, "p_click", None):
@@ -109,12 +110,12 @@ class App:
 
     def _get(self, path: str) -> tuple[list[tuple[str, str]], bytes]:
         if path == "/metrics":
-            self._metrics.share(self._version.name, self._version.usage)
+            self._metrics.share(self._served.name, self._served.usage)
             return [("content-type", metrics.CONTENT_TYPE)], self._metrics.scrape()
         if path == "/openapi.json":
             return _JSON, self._openapi()
-        health = HealthReply(self._version.name, self._status.refusal is not None)
-        return _JSON, _encode(self._version.information if path == "/v1/model" else health)
+        health = HealthReply(self._served.name, self._status.refusal is not None)
+        return _JSON, _encode(self._served.information if path == "/v1/model" else health)
 
     def _load(self) -> Served:
         while True:
@@ -134,8 +135,8 @@ class App:
                 if self._status.file != loaded:
                     version = await asyncio.to_thread(self._load)
                     with self._counting:
-                        self._metrics.hand_over(self._version.usage, version.usage)
-                        self._version, loaded = version, self._status.file
+                        self._metrics.hand_over(self._served.usage, version.usage)
+                        self._served, loaded = version, self._status.file
             except Exception:
                 log.exception("A worker could not take up %s.", self._status.version)
                 await asyncio.sleep(TIMEOUT)
@@ -146,7 +147,7 @@ class App:
             if os.getppid() != self._parent:  # it was killed, and nothing else would stop this worker
                 signal.raise_signal(signal.SIGTERM)
             with self._counting, suppress(OSError):  # a full disk may hold back counts, but not replies
-                self._metrics.share(self._version.name, self._version.usage)
+                self._metrics.share(self._served.name, self._served.usage)
             await asyncio.sleep(0.25)
 
 

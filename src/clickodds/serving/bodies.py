@@ -1,10 +1,11 @@
 """Reading requests' bodies, within the limits on their size and time."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from time import perf_counter
 from typing import Any
+
+from msgspec import Struct
 
 from clickodds.serving.messages import MAX_BODY, TIMEOUT
 from clickodds.serving.refusals import Refusal
@@ -12,8 +13,7 @@ from clickodds.serving.refusals import Refusal
 _TOO_LARGE = f"The body is over the limit of {MAX_BODY:,} bytes."
 
 
-@dataclass(slots=True, eq=False)
-class Exchange:
+class Exchange(Struct, eq=False):
     """A request that is yet to be answered."""
 
     protocol: Any

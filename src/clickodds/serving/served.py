@@ -18,6 +18,8 @@ from clickodds.serving.messages import (
 )
 from clickodds.spec import Layout
 
+_OPENINGS = b'{"rows":[{', b'{"rows": [{'  # as JSON is usually written
+
 
 class Served:
     """Once made, it is compiled and warm."""
@@ -40,9 +42,17 @@ class Served:
         )
         blank = dict.fromkeys(layout.kinds) | ({spec.base: 0.0} if spec.base else {})
         self.predict(PredictRequest([blank]))
+        self.predict_unparsed(b'{"rows":[{}]}')
         self.rank(RankRequest(blank, [blank]))
         self.explain(ExplainRequest([blank]))
         self.usage.clear()
+
+    def predict_unparsed(self, body: bytes) -> PredictReply | None:
+        """The usual request, of one plain row. Any other, and any fault, is left to `predict`."""
+        if body.startswith(_OPENINGS) and body.endswith(b"}]}"):
+            p = self._scorer.score_json(body[body.index(b"[") + 1 : -2])
+            return None if p is None else PredictReply(self.name, [p])
+        return None
 
     def predict(self, request: PredictRequest) -> PredictReply:
         if len(rows := request.rows) == 1 and not request.uncertainty:
