@@ -1,5 +1,6 @@
 """Rows of a NumPy or SciPy matrix: by the places of their columns, or with the keys that LIBSVM text would have."""
 
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -33,6 +34,8 @@ from clickodds.spec.settings import Trials
 Chosen: TypeAlias = slice | Ints  # some rows of a matrix
 
 NAMESPACE = "_"  # the one column that a matrix is
+
+_TABLED = 1 << 16  # up to this width, looking a key up is quicker than hashing its index
 
 
 class Matrix:
@@ -82,11 +85,20 @@ class Matrix:
     def features(self, rows: Chosen, crosses: Crosses | None, trials: Trials) -> Features:
         offsets, places, values = self.entries(rows, np.uint64)
         columns = (places != INTERCEPT_PLACE).astype(np.uint16)
-        features, faults = Features(offsets, keys_at(places[: offsets[-1]]), values, columns), Faults()
+        features, faults = Features(offsets, self._keys_at(places[: offsets[-1]]), values, columns), Faults()
         sizes = crossed_sizes(features, crosses, faults)
         for row, cause in faults.items():
             raise self._fault(rows, row, cause)
         return transform(features if crosses is None else add_crosses(features, crosses, sizes), trials)
+
+    def _keys_at(self, places: Keys) -> Keys:
+        if self.width > min(_TABLED, self.size):
+            return keys_at(places)
+        return self._keys.take(places.view(np.int64), out=empty(len(places), np.uint64), mode="wrap")
+
+    @cached_property
+    def _keys(self) -> Keys:
+        return keys_at(np.arange(FIRST_PLACE + self.width))
 
     def _merged(self, entries: Entries) -> Entries:
         offsets, places, values = entries
