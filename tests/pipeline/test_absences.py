@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from clickodds import InputError, Model, read_spec
+from clickodds import InputError, Model, SpecError, read_spec
 from clickodds.features.encoder import Encoder
 from clickodds.logs import ReadOptions, find_sources
 from tests.shop import RATES, shop, trained
@@ -72,6 +72,7 @@ def test_a_calibrator_sees_the_assumed_namespace(tmp_path, kind):
         ("number", 2.5, [1, 40]),
         ("list", "a|b", [["a", "c"], ["b"]]),
         ("list", ["a", "b"], ["a|c", "b"]),
+        ("words", "a,c", [["a", "c"], ["b"]]),
         ("list", "a", [{"a": 0.5}, {"b": 2}]),
     ],
 )
@@ -93,3 +94,8 @@ def test_a_row_that_lacks_an_assumed_key_gets_it_whatever_its_batch(tmp_path, ki
     for data in (log, rows, [[row] for row in rows[:5]]):
         for scores in (at_once.predict(data), at_once.predict(data, batch_rows=2)):
             np.testing.assert_allclose(scores, expected[: len(scores)], atol=1e-6)
+
+
+def test_a_table_cannot_be_assumed():
+    with pytest.raises(SpecError, match=r"assume\.spot is a table"):
+        read_spec(features={"spot": "list"}, assume={"spot": {"a": 3}})

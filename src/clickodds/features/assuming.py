@@ -18,7 +18,9 @@ def with_assumed_cells(batch: TableBatch, plan: Plan) -> TableBatch:
     """A null stays missing. A key that no row has is no column, and is assumed as any absent column is."""
     for name, value in plan.spec.assume.items() if batch.lacking else ():
         if (found := find_column(name, names := batch.table.schema.names)) in batch.lacking:
-            column = filled(batch.table[found], batch.lacking[found], value)
+            column = filled(
+                batch.table[found], batch.lacking[found], value, plan.layout.kinds[name] == "list"
+            )
             batch = replace(batch, cells=batch.table.set_column(names.index(found), found, column))
     return batch
 

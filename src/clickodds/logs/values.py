@@ -54,10 +54,13 @@ def batch_of(rows: Sequence[Mapping[Any, Any]], wanted: Wanted) -> TableBatch:
     return TableBatch(table, header, len(rows), np.arange(len(rows)), open_ended=True, lacking=lacking)
 
 
-def filled(column: pa.Array, rows: Flags, value: Any) -> pa.Array:
-    """With `value` in these rows. It takes the shape of the other cells, which are then read as they were."""
+def filled(column: pa.Array, rows: Flags, value: Any, items: bool) -> pa.Array:
+    """With `value` in these rows. It takes the shape of the other cells, which are then read as they were.
+
+    If the column is to be read as `items`, text stands for a list of them.
+    """
     shaped = _maps if pa.types.is_map(column.type) else _lists if pa.types.is_list(column.type) else column_of
-    if shaped is not column_of and isinstance(value, str):
+    if items and shaped is not column_of and isinstance(value, str):
         value = re.split("[|,;]", value)
     elif pa.types.is_string(column.type) and isinstance(value, list):
         value = json.dumps(value, ensure_ascii=False)

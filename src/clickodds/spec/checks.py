@@ -23,6 +23,9 @@ def penalties_lacking(rule: Rule) -> list[str]:
 
 def _problems(spec: Spec) -> Iterator[str]:
     memory, trials, rule = spec.memory, spec.trials, spec.learner.rule
+    for column, value in spec.assume.items():
+        if isinstance(value, dict):
+            yield f"assume.{column} is a table. Give one value, or a list of them."
     for name in (CONTROL, ENSEMBLE):
         if name in spec.variants:
             yield f"The name {name!r} is taken: give that variant another."
