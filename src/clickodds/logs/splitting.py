@@ -15,6 +15,7 @@ from clickodds.compiled.memory import (
     peek_singly,
     poke,
     prefetch,
+    signed,
     trailing_zeros,
 )
 from clickodds.compiled.vectors import bit_mask, load, store
@@ -135,7 +136,8 @@ def find_cells(
     Gives the counts of rows, faults and lines; where the first row starts that more text might complete;
     and whether any line ended inside a quote.
     """
-    start, rows, fault_count, line, settled, tangled = 0, 0, 0, 0, size, False
+    start = signed(0)  # for a literal 0, each helper would be compiled once more
+    rows, fault_count, line, settled, tangled = 0, 0, 0, size, False
     most = width + spare
     while start < size:
         row = address_of(bounds) + 4 * rows * (width + 1)
