@@ -51,7 +51,9 @@ class TableReader:
         self._read(self._cells.take(chosen))
 
     def quote(self, rows: list[int]) -> list[str]:
-        records = as_table(self._cells.take(rows)).to_pylist()
+        """Only the columns that are read, since a batch may or may not have been given the others."""
+        table = as_table(self._cells.take(rows))
+        records = table.select(list(filter(self._plan.reads, self._names))).to_pylist() or [{}] * len(rows)
         return [", ".join(f"{name}={show(cell)}" for name, cell in record.items()) for record in records]
 
     def examples(self, rows: Rows, present: Ints) -> Examples:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from clickodds.compiled import Array, Bytes, Floats, helper, kernel
-from clickodds.compiled.memory import Address, address_of, peek, poke, prefetch, seldom, signed
+from clickodds.compiled.memory import Address, address_of, peek, poke, prefetch, signed
 from clickodds.compiled.places import STREAMED
 from clickodds.compiled.vectors import (
     Vector,
@@ -126,14 +126,13 @@ def update(
 
 
 @helper
-def _fetch_ahead(state: Bytes, rows: Address, values: Array | None, i: int, end: int) -> None:
-    while i < end:
-        prefetch(rows + 4 * i + STREAMED)
-        if values is not None:
-            prefetch(address_of(values) + 4 * i + STREAMED)
-        for lane in range(LANES):
-            prefetch(address_of(state) + WIDTH * signed(peek(np.uint32, rows + 4 * (i + lane))))
-        i += LANES
+def _fetch_ahead(table: Address, rows: Address, values: Array | None, i: int) -> None:
+    """The state of 8 features."""
+    prefetch(rows + 4 * i + STREAMED)
+    if values is not None:
+        prefetch(address_of(values) + 4 * i + STREAMED)
+    for lane in range(LANES):
+        prefetch(table + WIDTH * signed(peek(np.uint32, rows + 4 * (i + lane))))
 
 
 @kernel
@@ -142,22 +141,20 @@ def learn_plain(
 ) -> None:
     """One model in floating point, with a feature in each lane. `values` are the lesson's, or None for ones."""
     offsets, rates, rows = lesson.features.offsets, rates_of(settings, 0), address_of(lesson.rows)
-    table, spare = address_of(state), address_of(scratch)
+    table, spare, final = address_of(state), address_of(scratch), offsets[len(p)]
     set_absent(state, SETTLED)
     for example in range(len(p)):
         start, end = offsets[example], offsets[example + 1]
         last, products = keep_last_rows(lesson, start, end, spare), fill(np.float64, LANES, 0)
         i, work = start, spare + 64
         while i < last:
-            if seldom(i + AHEAD < end):
-                _fetch_ahead(state, rows, values, i + AHEAD, i + AHEAD + 1)
+            _fetch_ahead(table, rows, values, min(i + AHEAD, final))
             products = products + weigh(table, WIDTH, rows + 4 * i, rates, work) * values_at(values, i, end)
             i, work = i + LANES, work + 8 * SCRATCH
         products = products + weigh(table, WIDTH, spare, rates, work) * values_at(values, last, end)
         p[example, 0] = predicted = sigmoid(lesson.base[example] + total(products))
         error = lesson.weight[example] * (predicted - lesson.label[example])
-        # Fetching goes here, where the processor would otherwise only wait for the sigmoid.
-        _fetch_ahead(state, rows, values, max(start + AHEAD, end), min(end + AHEAD, offsets[len(p)]))
+        _fetch_ahead(table, rows, values, min(last + AHEAD, final))
         i, work = start, spare + 64
         while i < last:
             gradient = values_at(values, i, end) * error
