@@ -138,5 +138,5 @@ def test_rows_with_no_label_or_weight_are_counted(tmp_path):
 def test_a_rejected_row_is_quoted_alike_before_and_after_the_spec_is_resolved(tmp_path):
     rows = (f"{'x' if at % 500 == 7 else at % 2},{at % 9},{at:0200}" for at in range(110_000))
     (log := tmp_path / "log.csv").write_text("\n".join(["click,a,unused", *rows]))
-    result = clickodds.Model(label="click", features={"a": "category"}).learn(log, threads=1)
+    result = Model(label="click", features={"a": "category"}).learn(log, threads=1)
     assert {row.text[:-1] for row in result.rejected_rows} == {"click=x, a="}
