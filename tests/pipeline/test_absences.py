@@ -96,6 +96,16 @@ def test_a_row_that_lacks_an_assumed_key_gets_it_whatever_its_batch(tmp_path, ki
             np.testing.assert_allclose(scores, expected[: len(scores)], atol=1e-6)
 
 
+@pytest.mark.parametrize("lines", [['{"spot": 3}', "{}"], ["{}", "{}"]])
+def test_an_assumed_key_is_kept_as_it_was_read(tmp_path, lines):
+    model = Model(features={"spot": "category"}, assume={"spot": 9}, learner=RATES)
+    model.learn_one({"spot": 3}, True)
+    (log := tmp_path / "new.jsonl").write_text("\n".join(lines))
+    model.predict_to(out := tmp_path / "out.csv", log, keep=["spot"])
+    kept = [line.split(",")[0] for line in out.read_text().splitlines()[1:]]
+    assert kept == ["3" if "3" in line else "" for line in lines]
+
+
 def test_a_table_cannot_be_assumed():
     with pytest.raises(SpecError, match=r"assume\.spot is a table"):
         read_spec(features={"spot": "list"}, assume={"spot": {"a": 3}})

@@ -8,7 +8,6 @@ import pyarrow as pa
 
 from clickodds.compiled import Flags, Ints
 from clickodds.errors import SpecError, suggest
-from clickodds.features.assuming import with_assumed_cells
 from clickodds.features.columns import DictionaryKeys
 from clickodds.features.crosses import add_crosses, compile_crosses, crossed_sizes, merge_repeats
 from clickodds.features.examples import Examples, Rows
@@ -91,7 +90,7 @@ class Encoder:
             return TextReader(self.plan, batch)
         if self.plan.labelled:
             require_label(self.plan.spec, batch)
-        return TableReader(self.plan, with_assumed_cells(batch, self.plan), self._dictionaries)
+        return TableReader(self.plan, batch, self._dictionaries)
 
 
 def require_label(spec: Spec, batch: TableBatch) -> None:

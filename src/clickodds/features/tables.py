@@ -10,6 +10,7 @@ import pyarrow as pa
 from clickodds.compiled import Array, Floats, Ints, Keys, empty, kernel
 from clickodds.errors import InputError, suggest
 from clickodds.features import cells
+from clickodds.features.assuming import with_assumed_cells
 from clickodds.features.columns import Column, DictionaryKeys, Ragged
 from clickodds.features.examples import Examples, Features, Rows, Slicing, ones
 from clickodds.features.grid import Grid, as_codes, mostly_codes
@@ -30,7 +31,7 @@ class TableReader:
     def __init__(self, plan: Plan, batch: TableBatch, dictionaries: DictionaryKeys) -> None:
         self._plan, self._batch, self._dictionaries = plan, batch, dictionaries
         self._names = dict.fromkeys(batch.cells.column_names)
-        self._read(batch.cells)
+        self._read(with_assumed_cells(batch, plan).cells)
         self.unused = plan.unused(batch.header)
         self.may_repeat = any(kind in ("words", "list") for kind in plan.layout.kinds.values())
 
@@ -112,7 +113,14 @@ class TableReader:
         return Grid(rows, features, lanes) if coded else Examples(rows, features)
 
     def kept(self, names: Sequence[str]) -> list[pa.Array]:
-        return [self._array(name) for name in names]
+        return list(map(self._as_read, names))
+
+    def _as_read(self, name: str) -> pa.Array:
+        """A JSON line that lacks an assumed key has no cell to keep."""
+        if not self._batch.open_ended or not find_column(name, self._plan.spec.assume):
+            return self._array(name)
+        found = find_column(name, self._names)
+        return pa.nulls(len(self._cells)) if found is None else self._batch.table[found]
 
     def _read(self, cells: pa.RecordBatch | SplitRows) -> None:
         """Categories are hashed where they stand in the text. Other cells are first copied into columns."""
