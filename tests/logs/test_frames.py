@@ -6,6 +6,7 @@ import pytest
 
 from clickodds.errors import InputError
 from clickodds.logs import ReadOptions, find_sources
+from clickodds.logs.frames import table_source
 from clickodds.logs.strings import strings_of
 from tests.logs.reading import read
 
@@ -56,6 +57,19 @@ def test_large_pieces_are_not_copied_and_small_ones_are_joined():
     assert [len(batch.table) for batch in log.batches] == [25_000, 25_000, 9030, 5]
     assert log.batches[1].table["id"].buffers()[1].address == pieces[0].ctypes.data
     assert [row["id"] for row in log.rows] == list(range(sum(sizes)))
+
+
+def test_columns_in_different_pieces_are_read_across_them():
+    ids = np.arange(100_000)
+    cuts = np.sort(
+        np.random.default_rng(0).integers(len(ids), size=(2, 40)).repeat(2, axis=1)
+    )  # some are empty
+    table = pa.table([pa.chunked_array(np.split(ids, own)) for own in cuts], ["a", "b"])
+    log = read(table := pa.RecordBatchReader.from_stream(table).read_all())
+    assert len(log.batches) > 2
+    assert log.rows == [{"a": each, "b": each} for each in ids.tolist()]
+    [first, *_] = table_source(table, {}, ids[::-1]).chunks()
+    assert first.decode().table["b"][0].as_py() == ids[-1]
 
 
 def test_fingerprints_follow_content():

@@ -2,8 +2,9 @@
 
 import hashlib
 import math
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from itertools import accumulate
 from typing import Any
 
@@ -56,13 +57,12 @@ def table_source(data: Any, added: dict[str, Array], order: Ints | None = None) 
     if _is_a(data, "pandas", "DataFrame"):
         written, columns = [*data.columns, *added], [*(series for _, series in data.items()), *added.values()]
     else:
-        table = pa.table(data)
+        table = data if isinstance(data, pa.Table) else pa.table(data)  # which would remake every piece
         for title, cells in added.items():
             table = table.append_column(title, pa.array(cells))
         if order is None:
-            header = cache(partial(column_names, table.column_names))
-            read = partial(_read_arrow, table, header)
-            return _table_source(name, [len(piece) for piece in table.to_batches()], table.num_columns, read)
+            pieces = _Pieces(table)
+            return _table_source(name, pieces.sizes, table.num_columns, pieces.read)
         written, columns = table.column_names, table.columns
     column = cache(
         lambda at: _convert(columns[at]) if order is None else _in_one_piece(_convert(columns[at]))
@@ -110,10 +110,22 @@ def _cells(column: pa.Array) -> Any:
     return column.to_string(window=_SAMPLE_ROWS) if pa.types.is_temporal(column.type) else column.to_pylist()
 
 
-def _read_arrow(
-    table: pa.Table, header: Callable[[], tuple[str, ...]], first: int, end: int, wanted: Wanted
-) -> TableBatch:
-    return project(table.slice(first, end - first), header(), wanted)
+class _Pieces:
+    """A table's batches. Its own `slice` walks every earlier piece of every column."""
+
+    def __init__(self, table: pa.Table) -> None:
+        self._schema, self._batches = table.schema, list(filter(len, table.to_batches()))
+        self.sizes = [len(batch) for batch in self._batches]
+        self._starts = [0, *accumulate(self.sizes)]
+
+    @cached_property
+    def _header(self) -> tuple[str, ...]:
+        return column_names(self._schema.names)
+
+    def read(self, first: int, end: int, wanted: Wanted) -> TableBatch:
+        low, high = bisect_right(self._starts, first) - 1, bisect_left(self._starts, end)
+        part = pa.Table.from_batches(self._batches[low:high], self._schema)
+        return project(part.slice(first - self._starts[low], end - first), self._header, wanted)
 
 
 def _read_dicts(rows: Sequence[Any], first: int, end: int, wanted: Wanted) -> TableBatch:

@@ -68,7 +68,8 @@ def single_array(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     """A column in one piece, copied only if it was in several."""
     if not isinstance(column, pa.ChunkedArray):
         return column
-    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    pieces = list(filter(len, column.chunks))  # Arrow cannot join empty ones that another library gave it
+    return pieces[0] if len(pieces) == 1 else pa.chunked_array(pieces, column.type).combine_chunks()
 
 
 def project(table: pa.Table | pa.RecordBatch, header: tuple[str, ...], wanted: Wanted) -> TableBatch:
