@@ -35,7 +35,7 @@ def vw_predict(bench: Bench, trained: Timing, log: Path, rows: int) -> Timing:
     """VW is given its smaller kind of model, without the state for resuming."""
     if not (small := trained.folder / "small.vw").exists():
         bench.once(*peers.VW, "-i", trained.folder / "model.vw", "--predict_only_model", "-f", small)
-    return _scoring(bench, rows, *peers.VW, "-t", "-i", small, "-d", log, "-p", "scores.csv", "--quiet")
+    return _scoring(bench, rows, *peers.VW, "-t", "-i", small, "-p", "scores.csv", "--quiet", log)
 
 
 def datatable_train(bench: Bench, log: Path, rows: int) -> Timing:

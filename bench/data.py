@@ -45,6 +45,7 @@ def cached(name: str, make: Callable[[Path], object]) -> Path:
         print(f"making {path}", file=sys.stderr)
         path.parent.mkdir(exist_ok=True)
         make(path)
+        os.sync()  # or the next model to be saved would wait for this
     return path
 
 

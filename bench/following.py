@@ -19,6 +19,7 @@ from bench import data
 from bench.figures import Figure
 from bench.harness import CLICKODDS, Bench, calling, case
 from bench.server import running
+from bench.shape_logs import criteo_in_files
 from clickodds import simulate
 from clickodds.files import replacing
 from clickodds.registry import Registry, is_registry
@@ -53,7 +54,7 @@ def join(bench: Bench) -> Iterator[Figure]:
 @case
 def follow(bench: Bench) -> Iterator[Figure]:
     rows = bench.rows()
-    train = ("train", _in_files(rows), "--spec", data.criteo_spec(), "--out", "run", "--json")
+    train = ("train", criteo_in_files(rows, _FILES), "--spec", data.criteo_spec(), "--out", "run", "--json")
     batch = bench.clickodds(*train)
     live = bench.clickodds(*train, *_CAUGHT_UP, "--checkpoint-rows", rows * 2 // 5)
     if live.json()["models"] != batch.json()["models"]:
@@ -157,22 +158,6 @@ def _served(port: int) -> int:
     with closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
         connection.request("GET", "/healthz")
         return int(json.load(connection.getresponse())["model"].rpartition("@")[2])
-
-
-def _in_files(rows: int) -> Path:
-    """The Criteo-shaped TSV, cut at line ends."""
-    whole = data.criteo(rows, "tsv")
-
-    def cut(done: Path) -> None:
-        done.with_suffix("").mkdir(exist_ok=True)
-        with whole.open("rb") as file:
-            header = file.readline()
-            for part in range(_FILES):
-                text = file.read(whole.stat().st_size // _FILES) + file.readline()
-                (done.with_suffix("") / f"{part}.tsv").write_bytes(header + text)
-        done.touch()
-
-    return data.cached(f"criteo-{rows}-in-files.done", cut).with_suffix("")
 
 
 def _raw_logs(rows: int, hours: int) -> Path:

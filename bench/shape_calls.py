@@ -23,15 +23,14 @@ _BODY, _MOST_ROWS = 1 << 20, 1000  # bytes and rows in a request
 _BODIES, _SECONDS = 10, 1.5
 
 
-def time_model(use: str, rows: str, log: str, spec: str, warm: str) -> str:
+def time_model(rows: str, log: str, spec: str, warm: str) -> str:
     """The seconds of each call, and by how many bytes beyond its state learning raised the process's peak."""
     from clickodds import Model, read_spec
 
     def learned(data: Any) -> tuple[Model, Any]:
         result = (model := Model(settings)).learn(data)
-        _ = result.models[
-            "control"
-        ].logloss  # which a small log works out only when asked, and VW always does
+        # A small log works this out only when asked, and VW always does.
+        _ = result.models["control"].logloss
         return model, result
 
     first, data = (object_frame(path) if path.endswith(".parquet") else path for path in (warm, log))
@@ -42,8 +41,7 @@ def time_model(use: str, rows: str, log: str, spec: str, warm: str) -> str:
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     clock["beyond"] = peak - before - result.state_bytes
     clock.check(result.rows)
-    if use == "scoring":
-        clock.check(len(clock.time("predict", lambda: model.predict(data))))
+    clock.check(len(clock.time("predict", lambda: model.predict(data))))
     return json.dumps(clock)
 
 

@@ -1,8 +1,8 @@
 """Logs unlike the one that the speed was tuned on, through each interface that takes them, beside the best peer.
 
 A command is timed against a command, and a Python call against the peer's call in a process that is running
-already. VW has the same rows as its own text. Each shape has three sizes: 1,000 rows; a tenth, at which scoring
-is timed and from which growth is measured; and the whole. A shape with wide rows has fewer of them.
+already. VW has the same rows as its own text. Each shape is timed at 1,000 rows and whole; a shape with wide rows
+has fewer of them. Growth is measured from a tenth of the rows, whose model also answers HTTP.
 """
 
 from collections.abc import Callable, Iterator
@@ -125,15 +125,13 @@ def _criteo(
 
 def _figures(bench: Bench, shape: Shape) -> Iterator[Figure]:
     tenth = max(shape.rows // 10, FEW_ROWS + 1)
-    few, some = (_Size(bench, shape, rows, scores=True) for rows in (FEW_ROWS, tenth))
-    whole = _Size(bench, shape, 10 * tenth, scores=False)
+    few, some, whole = (_Size(bench, shape, rows) for rows in (FEW_ROWS, tenth, 10 * tenth))
     yield Figure(ROWS, whole.rows, detail=shape.title)
-    yield from few.learning()
-    yield from few.scoring()
-    yield from some.scoring()
+    for size in (few, whole):
+        yield from size.learning()
+        yield from size.scoring()
     if shape.posted:
         yield some.serving()
-    yield from whole.learning()
     before, after = some.our_calls(), whole.our_calls()
     growth, detail = (
         after["learn"] / before["learn"],
@@ -149,8 +147,8 @@ def _figures(bench: Bench, shape: Shape) -> Iterator[Figure]:
 class _Size:
     """A shape at one size. The bench runs each process once, however often it is asked for."""
 
-    def __init__(self, bench: Bench, shape: Shape, rows: int, scores: bool) -> None:
-        self._bench, self._shape, self.rows, self._scores = bench, shape, rows, scores
+    def __init__(self, bench: Bench, shape: Shape, rows: int) -> None:
+        self._bench, self._shape, self.rows = bench, shape, rows
         self._log, self._text = shape.logs(rows)
         self._is_file = self._log.suffix != ".parquet"  # which stands for a frame, that no command takes
         self._arguments = rows, self._log, shape.spec, shape.logs(FEW_ROWS)[0]
@@ -176,11 +174,10 @@ class _Size:
         theirs = {peer: calls[peer]["predict"] for peer in calls}
         yield self._figure("Model.predict", self.our_calls()["predict"], theirs)
         if self._is_file:
-            models = self._their_processes()
-            runs = {"VW": commands.vw_predict(self._bench, models["VW"], self._text, self.rows)}
+            runs = {"VW": self._vw_predict()}
             if self._shape.datatable:
                 runs["datatable"] = commands.datatable_predict(
-                    self._bench, models["datatable"], self._log, self.rows
+                    self._bench, self._datatable_calls(), self._log, self.rows
                 )
             yield self._figure(
                 "predict", self._predict().seconds, {peer: runs[peer].seconds for peer in runs}
@@ -192,8 +189,7 @@ class _Size:
         return Figure(HTTP, rate, "rows a second", detail=f"{size:,} rows a request, on one connection")
 
     def our_calls(self) -> dict[str, float]:
-        use = "scoring" if self._scores else "learning"
-        return self._bench.process(*calling(shape_calls.time_model), use, *self._arguments).json()
+        return self._bench.process(*calling(shape_calls.time_model), *self._arguments).json()
 
     def _train(self) -> Timing:
         return commands.train(self._bench, self._log, self.rows, self._shape.spec)
@@ -201,27 +197,31 @@ class _Size:
     def _predict(self) -> Timing:
         return commands.predict(self._bench, self._train(), self._log, self.rows)
 
+    def _vw_train(self) -> Timing:
+        return commands.vw_train(self._bench, self._text, self.rows, *self._shape.vw_flags)
+
+    def _vw_predict(self) -> Timing:
+        return commands.vw_predict(self._bench, self._vw_train(), self._text, self.rows)
+
     def _their_commands(self) -> dict[str, Timing]:
-        runs = {"VW": commands.vw_train(self._bench, self._text, self.rows, *self._shape.vw_flags)}
+        runs = {"VW": self._vw_train()}
         if self._shape.datatable:
             runs["datatable"] = commands.datatable_train(self._bench, self._log, self.rows)
         return runs
 
-    def _their_processes(self) -> dict[str, Timing]:
-        """Those that time the peers' calls, scoring included, and leave their models."""
-        run, flags = self._bench.process, self._shape.vw_flags
-        runs = {"VW": run(*calling(peer_calls.vw), self.rows, self._text, *flags, keep=True)}
-        if self._shape.datatable:
-            runs["datatable"] = run(*calling(peer_calls.datatable), "scoring", self.rows, self._log)
-        return runs
+    def _datatable_calls(self) -> Timing:
+        return self._bench.process(*calling(peer_calls.datatable), "scoring", self.rows, self._log)
 
     def _their_calls(self) -> dict[str, dict[str, float]]:
-        """Where nothing is scored, they are the calls inside the peers' commands."""
-        if self._scores:
-            return {peer: run.json() for peer, run in self._their_processes().items()}
-        runs = self._their_commands()
-        vw = {"learn": peers.vw_summary(runs.pop("VW").stderr, "seconds")}
-        return {"VW": vw} | {peer: run.json() for peer, run in runs.items()}
+        """On a long log, VW's are the calls inside its commands."""
+        if self.rows == FEW_ROWS:
+            vw = self._bench.process(
+                *calling(peer_calls.vw), self.rows, self._text, *self._shape.vw_flags
+            ).json()
+        else:
+            runs = {"learn": self._vw_train(), "predict": self._vw_predict()}
+            vw = {call: peers.vw_summary(run.stderr, "seconds") for call, run in runs.items()}
+        return {"VW": vw} | ({"datatable": self._datatable_calls().json()} if self._shape.datatable else {})
 
     def _figure(self, interface: str, ours: float, theirs: dict[str, float]) -> Figure:
         best, name = min(theirs, key=theirs.__getitem__), interface + FEW * (self.rows == FEW_ROWS)
