@@ -56,6 +56,34 @@ def test_cells_hashed_in_a_csv_have_the_keys_of_a_table_s(seed, tmp_path):
     np.testing.assert_array_equal(first.present, second.present)
 
 
+@pytest.mark.parametrize("mark", ".,")
+def test_numbers_and_slices_read_in_a_csv_are_a_table_s(mark, tmp_path):
+    rng, names = random.Random(0), ["click", "size", "price", "site"]
+    odd = ["", "", "NA", " 7", "1e3", "true", "-", "x", "123456789", "1e39", "-0"]
+
+    def number():
+        usual = f"{rng.uniform(-99, 99):.{rng.randrange(7)}f}".replace(".", mark)
+        return rng.choice(odd) if rng.random() < 0.2 else usual
+
+    rows = [[rng.choice(["0", "1", "yes", "-1"]), number(), number(), word(rng)] for _ in range(700)]
+    (log := tmp_path / "log.csv").write_text("\n".join(map(";".join, [names, *rows])))
+    kinds = {"size": "number", "price": "value", "site": "category"}
+    spec = clickodds.Model(label="click", features=kinds, slices=["size", "site"]).spec
+    [chunk] = find_sources(log, ReadOptions())[0].chunks()
+    in_place = chunk.decode()
+    assert in_place.decimal_comma == (mark == ",")
+    in_columns = replace(in_place, cells=pa.record_batch(list(map(list, zip(*rows, strict=True))), names))
+
+    def read(batch):
+        encoded = Encoder(spec, labelled=True).encode(batch)
+        rows, features = encoded.examples
+        slices = [(own.keys, list(map(own.name, range(len(rows))))) for own in rows.slices.values()]
+        return encoded.rejects, rows.label, [part[: features.offsets[-1]] for part in features], slices
+
+    assert 20 < len(read(in_place)[0]) < 200
+    np.testing.assert_equal(read(in_place), read(in_columns))
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_plain_vw_lines_are_read_as_those_with_a_colon_are(seed, tmp_path):
     rng = random.Random(seed)

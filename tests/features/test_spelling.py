@@ -37,6 +37,13 @@ def test_integers_of_every_length_and_sign_are_their_text():
     for numbers, form in ((unsigned, pa.uint64()), (signed, pa.int64())):
         expected = indicators(*map(str, numbers))
         assert features_of(pa.array(numbers, form), "category") == from_dicts(numbers, "category") == expected
+    for digits in (1, 4, 8, 9, 16, 17):  # a column is spelled to the width of its longest
+        for form, numbers in ((pa.int64(), signed), (pa.uint64(), unsigned), (pa.int32(), signed)):
+            numbers = [n for n in numbers if abs(n) < min(10**digits, 2 ** (form.bit_width - 1))]
+            assert features_of(pa.array(numbers, form), "category") == indicators(*map(str, numbers))
+    for number in (-17, -16, 0, 4079, 4080, 4095, 4096):  # around those whose keys are listed
+        assert features_of(pa.array([number]), "category") == indicators(str(number))
+        assert features_of(pa.array([abs(number)], pa.uint64()), "category") == indicators(str(abs(number)))
     assert from_dicts([10**30], "category") == indicators(str(10**30))
 
 

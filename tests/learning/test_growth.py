@@ -71,6 +71,16 @@ def test_growing_ahead_of_need_changes_nothing_but_the_steps(monkeypatch, distin
     assert len(steps[1]) < len(steps[0]) if distinct == len(log) else max(steps[1]) > max(steps[0])
 
 
+def test_a_table_in_memory_tells_how_much_of_it_is_done(monkeypatch):
+    shares = []
+    monkeypatch.setattr(Learner, "pace", lambda self, share: shares.append(share))
+    ids = np.arange(100_000)
+    Model(label="click", features={"id": "category"}, learner=RATES).learn(
+        pa.table({"click": ids % 2, "id": ids})
+    )
+    assert shares == sorted(shares) and shares[0] < 0.5 and shares[-1] == 1
+
+
 def test_looking_only_in_front_changes_no_weight(monkeypatch):
     """New ids come first, and then the same ones again."""
     ids = np.arange(6000)

@@ -24,8 +24,8 @@ Array: TypeAlias = NDArray[Any]
 _SMALL, _LARGE = 1 << 16, 1 << 27  # bytes. Between these, blocks are used again
 _PART = 1 << 23
 _POPULATE_WRITE = 23  # an advice that `mmap` does not name. Linux before 5.14 refuses it, which does no harm
-_MOST_SPARES = 6  # of each size
-_KEPT_BITS = 21  # spares up to this size outlast a pass: 24 MiB at most
+_FEW_SPARES, _SPARE_BYTES = 6, 1 << 23  # of each size, whichever is more. A batch has many small columns
+_KEPT_BITS = 21  # a few spares up to this size outlast a pass: 24 MiB at most
 _spares: defaultdict[int, list[Bytes]] = defaultdict(list)  # by the logarithm of their size
 
 
@@ -45,14 +45,21 @@ def empty(count: int, dtype: DTypeLike) -> Array:
 
 
 def _keep(bits: int, block: Bytes) -> None:
-    if len(_spares[bits]) < _MOST_SPARES:
+    if len(_spares[bits]) < max(_FEW_SPARES, _SPARE_BYTES >> bits):
         _spares[bits].append(block)
+
+
+def read_only(array: Array) -> Array:
+    """A view that is as a mapped file's arrays are, so that a kernel which takes both is compiled once."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
 
 
 def free_spares() -> None:
     """Give back the pages that `empty` has kept, but for the few that a small log would fault in again."""
-    for bits in range(_KEPT_BITS + 1, _LARGE.bit_length()):
-        _spares.pop(bits, None)
+    for bits in range(_LARGE.bit_length()):
+        del _spares[bits][_FEW_SPARES * (bits <= _KEPT_BITS) :]
 
 
 def used_up(array: Array) -> Iterator[tuple[int, Array]]:

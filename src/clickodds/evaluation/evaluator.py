@@ -284,7 +284,7 @@ def _is_light(rows: Rows) -> bool:
 
 def _detached(rows: Rows) -> Rows:
     """A slice's cells may be those of the user's table, which can change once it has been learned."""
-    slices = {name: own._replace(cells=pa.concat_arrays([own.cells])) for name, own in rows.slices.items()}
+    slices = {name: own._replace(column=pa.concat_arrays([own.cells])) for name, own in rows.slices.items()}
     return replace(rows, slices=slices)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from clickodds.compiled import Array, Bytes, Flags, Floats, Ints, Keys, kernel
 from clickodds.compiled.memory import Word, address_of, signed
-from clickodds.features.numbers import bucket_key, read_number
+from clickodds.features.numbers import bucket_key
 from clickodds.features.splitting import split_items, split_words
 from clickodds.features.times import time_keys
 
@@ -30,13 +30,6 @@ def whole_numbers(numbers: Floats, limit: float, whole: Ints, present: Flags) ->
         whole[i], present[i] = signed(number), numbers[i] == numbers[i]
         others += (numbers[i] == numbers[i]) & (np.floor(number) != numbers[i])
     return others == 0
-
-
-@kernel
-def parse_numbers(offsets: Array, data: Bytes, point: int, numbers: Floats) -> None:
-    base = address_of(data)
-    for i in range(len(numbers)):
-        numbers[i] = read_number(base + offsets[i], base + offsets[i + 1], point)
 
 
 @kernel

@@ -16,7 +16,8 @@ from clickodds.errors import InputError
 from clickodds.features import cells
 from clickodds.features.hashing import column_seed, missing_key_of
 from clickodds.features.lanes import CODES, INTEGERS, TEXT, Dictionary, Lane, fill_grid, lane_of
-from clickodds.features.numbers import ABSURD_VALUE, COMMA, MAX_NUMBER, MAX_VALUE, NOT_A_NUMBER, POINT
+from clickodds.features.number_cells import column_numbers
+from clickodds.features.numbers import ABSURD_VALUE, MAX_NUMBER, MAX_VALUE, NOT_A_NUMBER
 from clickodds.features.outcomes import Faults
 from clickodds.features.spelling import spell
 from clickodds.features.times import ISO, LATEST, NOT_A_TIME, UNITS, read_time
@@ -83,8 +84,8 @@ class Column:
     def missing_key(self) -> np.uint64:
         return missing_key_of(self.name)
 
-    def objects(self, rows: Ints) -> list[Any]:
-        return _objects(call_function("take", [self.array, pa.array(rows)]))
+    def objects(self, rows: Ints | None = None) -> list[Any]:
+        return _objects(self.array if rows is None else call_function("take", [self.array, pa.array(rows)]))
 
     def like(self, array: pa.Array, faults: Faults | None = None) -> "Column":
         return Column(self.name, array, self.faults if faults is None else faults, self.decimal_comma)
@@ -127,13 +128,12 @@ class Column:
                 if not faults:
                     return listed.take(_plain_numbers(array.indices))
             return self._decoded().numbers()
-        numbers = empty(len(array), np.float64)
         if kind.id in _PLAIN_TEXT:
-            cells.parse_numbers(*_text(array), COMMA if self.decimal_comma else POINT, numbers)
+            numbers = column_numbers(*_text(array), self.decimal_comma)
         elif types.is_integer(kind) or types.is_floating(kind):
-            numbers[:] = _plain_numbers(array)
+            np.copyto(numbers := empty(len(array), np.float64), _plain_numbers(array))
         elif types.is_boolean(kind) or types.is_decimal(kind):
-            numbers[:] = _view(array.cast(pa.float64(), safe=False), np.float64)
+            return self.like(array.cast(pa.float64(), safe=False)).numbers()
         else:
             return self.like(self._spelled()).numbers()
         if array.null_count:

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from clickodds.compiled import Array, Floats, Ints, Keys, brief, empty
 from clickodds.features.spelling import show
+from clickodds.logs.split_rows import SplitColumn
 
 MAX_FEATURES = 100_000  # in one row, crosses included
 TOO_MANY_FEATURES = f"more than {MAX_FEATURES:,} features, crosses included"
@@ -20,15 +21,19 @@ class Slicing(NamedTuple):
     """Which value of one column each row has."""
 
     keys: Keys  # equal for equal values
-    cells: pa.Array  # the cells themselves, to name a value when it is first met
+    column: pa.Array | SplitColumn  # to name a value when it is first met
     describe: Callable[[Any], str] = show
+
+    @property
+    def cells(self) -> pa.Array:
+        return self.column.array if isinstance(self.column, SplitColumn) else self.column
 
     def name(self, row: int) -> str:
         """The value as people read it. This is slow: call it once for a value, not for each row."""
         return self.describe(self.cells[row].as_py()).strip() or "(missing)"
 
     def take(self, rows: Ints) -> "Slicing":
-        return Slicing(self.keys[rows], self.cells.take(rows), self.describe)
+        return Slicing(self.keys[rows], self.column.take(rows), self.describe)
 
 
 @dataclass

@@ -24,7 +24,8 @@ from clickodds.compiled.places import first_bits
 from clickodds.compiled.vectors import bit_mask, load
 from clickodds.features.hashing import column_seed, load_word, missing_key
 from clickodds.features.plain_cells import SCRATCH, TILE, Cells, hash_plain, span
-from clickodds.features.spelling import integer_key, text_key
+from clickodds.features.spelling import text_key
+from clickodds.features.whole_cells import ROOM, hash_wholes
 from clickodds.logs.split_rows import PADDING, SplitRows
 
 TEXT, SPLIT, CODES, INT32, INT64, UINT64, READY, CONSTANT = range(8)
@@ -32,6 +33,8 @@ INTEGERS = {pa.int32().id: INT32, pa.int64().id: INT64, pa.uint64().id: UINT64}
 
 _LONGEST_SHARE = 1 << 13  # bytes of text that are worth fetching ahead
 _LOWEST, _LISTED = -16, 4096  # the small integers whose keys are looked up
+_SCRATCH = max(SCRATCH, (1 + ROOM) * TILE)  # words
+_NO_COPIES = np.empty((0, 0), np.uint64)
 
 
 class Lane(NamedTuple):
@@ -99,10 +102,15 @@ def ready_lane(seed: np.uint64, keys: Keys) -> Lane:
     return Lane(READY, int(seed), keys.ctypes.data, 8, 0, 0, 0, 0, keys)
 
 
-def fill_grid(lanes: Sequence[Lane], grid: Keys) -> Ints:
-    """Write each lane to a column of `grid`, and count each lane's cells that are not missing."""
+def fill_grid(
+    lanes: Sequence[Lane], grid: Keys, copied: Sequence[int] = (), copies: Keys = _NO_COPIES
+) -> Ints:
+    """Write each lane to a column of `grid`, and count each lane's cells that are not missing.
+
+    The lanes that are `copied` also go to the rows of `copies`, while they are in the cache.
+    """
     present = np.zeros(len(lanes), np.int64)
-    _fill(lane_table(lanes), grid, present, np.empty(SCRATCH, np.uint64))
+    _fill(lane_table(lanes), grid, present, np.array(copied, np.int64), copies, np.empty(_SCRATCH, np.uint64))
     return present
 
 
@@ -113,7 +121,7 @@ def lane_table(lanes: Sequence[Lane]) -> Array:
 
 @lru_cache(maxsize=1024)
 def _small_integers(seed: int) -> Dictionary:
-    numbers, keys = np.arange(_LOWEST, _LOWEST + _LISTED), np.empty((_LISTED, 1), np.uint64)
+    numbers, keys = np.arange(_LOWEST, _LISTED), np.empty((_LISTED - _LOWEST, 1), np.uint64)
     fill_grid([Lane(INT64, seed, numbers.ctypes.data, 8, 0, 0, 0, 0, numbers)], keys)
     return Dictionary(keys)
 
@@ -166,6 +174,23 @@ def _hash_texts(lane: Lane, first: Address, count: int, scratch: Address) -> Non
 
 
 @helper
+def _hash_integers(lane: Lane, first: Address, count: int, scratch: Address) -> None:
+    """Leaves the keys at `scratch`."""
+    lowest, farthest = _LOWEST * (lane.form != UINT64), np.uint64(0)
+    for i in range(count):
+        number = (
+            signed(peek(np.int32, first + 4 * i)) if lane.form == INT32 else peek(np.int64, first + 8 * i)
+        )
+        poke(np.int64, scratch + 8 * i, number)
+        farthest |= np.uint64(number - lowest)
+    if farthest < np.uint64(min(lane.size, _LISTED)):
+        for place in range(scratch, scratch + 8 * count, 8):
+            poke(np.uint64, place, peek(np.uint64, lane.table + 8 * (peek_singly(np.int64, place) - _LOWEST)))
+    else:
+        hash_wholes(np.uint64(lane.seed), scratch, count, lane.form != UINT64, scratch + 8 * TILE)
+
+
+@helper
 def _fetch_split(lane: Lane, first: int, number: int, share: int) -> None:
     """Each lane fetches a `share` of the next tile, in 65,536ths."""
     cells = lane.cells + first * lane.step
@@ -187,10 +212,7 @@ def _fill_tile(
     for ahead in range(cells + 2 * TILE * step, cells + 3 * TILE * step if form != SPLIT else 0, 64):
         prefetch(ahead)  # there are too many columns for the processor to follow by itself
     key: Word
-    if form <= SPLIT:
-        _hash_texts(lane, cells, count, scratch)
-        absent = _spread(scratch, count, missing, out, stride)
-    elif form == CODES:
+    if form == CODES:
         for i in range(count):
             key = peek(np.uint64, table + 8 * clipped_code(cells + 4 * i, size))
             poke(np.uint64, out + i * stride, key)
@@ -198,17 +220,12 @@ def _fill_tile(
     elif form == CONSTANT:
         for i in range(count):
             poke(np.uint64, out + i * stride, seed)
-    elif form == READY:
-        absent = _spread(cells, count, missing, out, stride)
     else:
-        for i in range(count):
-            number = signed(peek(np.int32, cells + 4 * i)) if form == INT32 else peek(np.int64, cells + 8 * i)
-            negative = (number < 0) & (form != UINT64)
-            if np.uint64(number - _LOWEST) < np.uint64(size) and (form != UINT64 or number >= 0):
-                key = peek(np.uint64, table + 8 * (number - _LOWEST))
-            else:
-                key = integer_key(seed, np.uint64(-number if negative else number), negative)
-            poke(np.uint64, out + i * stride, key)
+        if form <= SPLIT:
+            _hash_texts(lane, cells, count, scratch)
+        elif form != READY:
+            _hash_integers(lane, cells, count, scratch)
+        absent = _spread(cells if form == READY else scratch, count, missing, out, stride)
     nulls = nulls_in(lane, first, count, rows)
     while nulls:
         place = out + trailing_zeros(nulls) * stride
@@ -219,7 +236,7 @@ def _fill_tile(
 
 
 @kernel
-def _fill(lanes: Array, grid: Keys, present: Ints, scratch: Keys) -> None:
+def _fill(lanes: Array, grid: Keys, present: Ints, copied: Ints, copies: Keys, scratch: Keys) -> None:
     stride, share = 8 * len(lanes), 65_536 // max(len(lanes) - 1, 1)
     for first in range(0, len(grid), TILE):
         count, out = min(TILE, len(grid) - first), address_of(grid) + first * stride
@@ -231,3 +248,6 @@ def _fill(lanes: Array, grid: Keys, present: Ints, scratch: Keys) -> None:
             present[lane] += _fill_tile(
                 lanes[lane], first, count, len(grid), out + 8 * lane, stride, address_of(scratch)
             )
+        for copy in range(len(copied)):
+            for i in range(count):
+                copies[copy, first + i] = peek_singly(np.uint64, out + i * stride + 8 * copied[copy])

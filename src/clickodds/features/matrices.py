@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from clickodds.compiled import Array, Ints, Keys, aligned_zeros, empty, kernel
+from clickodds.compiled.arrays import read_only
 from clickodds.compiled.memory import Word
 from clickodds.errors import InputError
 from clickodds.features.crosses import Crosses, add_crosses, crossed_sizes
@@ -113,10 +114,7 @@ class Matrix:
 
 
 def _flat(array: Array) -> Array:
-    """Always read-only, as a mapped file's arrays are, so that a kernel is compiled once."""
-    flat = np.ascontiguousarray(array).reshape(-1).view()
-    flat.flags.writeable = False
-    return flat
+    return read_only(np.ascontiguousarray(array).reshape(-1))
 
 
 def keys_at(places: Array) -> Keys:

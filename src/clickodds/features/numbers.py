@@ -17,6 +17,7 @@ _POWERS = np.array([float(f"1e{exponent}") for exponent in range(309)])
 _YES, _NO = as_word("yes"), as_word("no")
 _MISSING = tuple(as_word(word) for word in ("", "nan", "na", "n/a", "#n/a", "null", "none", "\\n"))
 _NOT_FINITE = tuple(as_word(word) for word in ("nan", "-nan", "inf", "-inf", "+inf", "infinity"))
+_IF_PRESENT = np.array([0, 2**64 - 1], np.uint64)
 _BUCKET_SHIFT = 21  # keeps a float32's sign, its exponent and 2 more bits: 4 buckets for each doubling
 
 
@@ -97,7 +98,11 @@ def read_number(start: Address, end: Address, point: int) -> float:
 def bucket_key(seed: Word, number: float) -> Word:
     """Rounding to float32 first gives one bucket for one number at any precision. Adding 0 turns -0 into 0."""
     bucket = reinterpret(np.uint32, np.float32(number) + np.float32(0)) >> _BUCKET_SHIFT
-    return pair(seed, bucket) if number == number else missing_key(seed)
+    # A mask, since the processor cannot guess which numbers are missing.
+    return (
+        missing_key(seed)
+        ^ (missing_key(seed) ^ pair(seed, bucket)) & _IF_PRESENT[np.uint64(number == number)]
+    )
 
 
 def bucket_name(number: float) -> str:

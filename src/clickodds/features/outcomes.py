@@ -4,9 +4,8 @@ import numpy as np
 
 from clickodds.compiled import Flags, Floats, Ints
 from clickodds.errors import InputError
-from clickodds.features.cells import parse_numbers
 from clickodds.features.examples import Rows
-from clickodds.features.numbers import POINT
+from clickodds.features.number_cells import column_numbers
 from clickodds.features.spelling import show
 from clickodds.spec import Spec
 
@@ -89,9 +88,10 @@ def outcome_of(spec: Spec, label: object, weight: float) -> tuple[float, float]:
     ):
         return float(label), weight if label else weight / spec.negatives_kept
     faults, text = Faults(), np.frombuffer(show(label).encode(), np.uint8)
-    numbers = {"label": np.empty(1), "weight": np.array([weight], float)}
-    offsets = np.frombuffer(np.array([0, len(text)], np.int32).tobytes(), np.int32)
-    parse_numbers(offsets, text, POINT, numbers["label"])
+    numbers = {
+        "label": column_numbers(np.array([0, len(text)], np.int32), text),
+        "weight": np.array([weight], float),
+    }
     rows = make_rows(spec, np.zeros(1, np.int64), numbers, faults)
     if faults:
         raise InputError(f"Cannot learn the label {label!r} at weight {weight!r}: {faults[0]}.")

@@ -9,6 +9,8 @@ from clickodds.compiled import Keys
 from clickodds.features.hashing import column_seed
 from clickodds.spec import Layout, Spec
 
+_NUMERIC = ("number", "value", "label", "impressions", "weight", "base")  # kinds and roles
+
 
 class Plan:
     """A `labelled` job learns or evaluates. Any other only scores, and needs no label, weight or slices."""
@@ -22,8 +24,14 @@ class Plan:
         self._read = {
             name.casefold() for name in (*self.layout.kinds, *self.roles.values(), *self.sliced, *keep)
         }
-        others = {*self.roles.values(), *self.sliced, *keep}
-        self.only_hashed = {name for name, kind in self.layout.kinds.items() if kind == "category"} - others
+        uses = [*self.layout.kinds.items(), *((name, role) for role, name in self.roles.items())]
+        uses += [(name, "kept") for name in keep]
+        uses += [
+            (name, "sliced")
+            for name in self.sliced
+            if self.layout.kinds.get(name) not in ("category", "number")
+        ]
+        self.only_hashed, self.only_numbers = _used_only(uses, ("category",)), _used_only(uses, _NUMERIC)
         self._known = self._read | {name.casefold() for name in spec.roles.values()}
 
     @cached_property
@@ -42,3 +50,7 @@ class Plan:
 
     def assumable(self, column: str) -> bool:
         return not self.labelled and column in self.layout.kinds
+
+
+def _used_only(uses: list[tuple[str, str]], ways: tuple[str, ...]) -> set[str]:
+    return {name for name, way in uses if way in ways} - {name for name, way in uses if way not in ways}

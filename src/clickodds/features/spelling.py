@@ -110,10 +110,10 @@ def spell(cell: Any) -> str:
     >>> spell(3.0), spell(np.float32(0.1)), spell(True), spell(None)
     ('3', '0.1', 'true', '')
     """
-    if is_missing(cell):
-        return ""
     if isinstance(cell, bytes):
         return cell.decode(errors="backslashreplace")
+    if is_missing(cell):
+        return ""
     if isinstance(cell, bool | np.bool_):
         return str(cell).lower()
     if isinstance(cell, float | np.floating):

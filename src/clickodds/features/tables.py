@@ -1,27 +1,25 @@
 """Batches of columns to rows and features."""
 
 from collections.abc import Sequence
-from functools import lru_cache
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from clickodds.compiled import Array, Floats, Ints, Keys, empty, kernel
+from clickodds.compiled import Floats, Ints, Keys
 from clickodds.errors import InputError, suggest
 from clickodds.features import cells
 from clickodds.features.assuming import with_assumed_cells
-from clickodds.features.columns import Column, DictionaryKeys, Ragged
-from clickodds.features.examples import Examples, Features, Rows, Slicing, ones
-from clickodds.features.grid import Grid, as_codes, mostly_codes
-from clickodds.features.hashing import INTERCEPT_KEY
-from clickodds.features.lanes import constant_lane, fill_grid, ready_lane, split_lanes
+from clickodds.features.columns import Column, DictionaryKeys
+from clickodds.features.examples import Examples, Rows, Slicing
+from clickodds.features.lanes import constant_lane, ready_lane, split_lanes
+from clickodds.features.number_cells import split_numbers
 from clickodds.features.numbers import bucket_name
 from clickodds.features.outcomes import Faults, make_rows
 from clickodds.features.plan import Plan
-from clickodds.features.spelling import is_missing, show
+from clickodds.features.sheets import Sheet
+from clickodds.features.spelling import show
 from clickodds.logs.batches import TableBatch, as_table
-from clickodds.logs.split_rows import SplitRows
+from clickodds.logs.split_rows import SplitColumn, SplitRows
 from clickodds.spec import find_column
 
 
@@ -59,61 +57,48 @@ class TableReader:
 
     def examples(self, rows: Rows, present: Ints) -> Examples:
         """Also fills in the rows' slices, and counts in `present` the rows that have each column."""
-        plan, count = self._plan, len(rows)
-        lanes, numbers = (
-            [constant_lane(INTERCEPT_KEY)],
-            [0],
-        )  # the grid's columns, and the spec's number for each
-        values: dict[int, Floats] = {}  # by lane, where they are not 1
-        ragged: dict[int, Ragged] = {}  # by number
-        for number, (name, kind) in enumerate(plan.layout.kinds.items(), 1):
+        sheet, kinds = Sheet(), self._plan.layout.kinds
+        for number, (name, kind) in enumerate(kinds.items(), 1):
             if name in self._in_place:
-                lanes.append(self._in_place[name])
-                numbers.append(number)
-                continue
-            column = self._column(name)
-            if kind == "category":
-                lanes.append(column.lane(self._dictionaries))
-            elif kind == "number":
-                lanes.append(ready_lane(column.seed, column.buckets()))
-            elif kind == "value":
-                values[len(lanes)] = column.values()
-                lanes.append(constant_lane(column.seed))
-            elif kind == "time":
-                seconds = column.seconds(plan.spec.format_of(name))
-                cells.hash_times(column.seed, seconds, *(keys := np.empty((2, count), np.uint64)))
-                values[len(lanes)] = values[len(lanes) + 1] = np.where(np.isfinite(seconds), 1, np.nan)
-                lanes += [ready_lane(column.seed, own) for own in keys]
+                sheet.add(number, self._in_place[name])
             else:
-                ragged[number] = column.several(words=kind == "words")
-                present[number] = np.count_nonzero(np.diff(ragged[number].starts))
-            numbers += [number] * (len(lanes) - len(numbers))
-
-        if coded := not values and not ragged and mostly_codes(lanes):
-            grid = np.empty((0, 0), np.uint64)
-            lanes, present[numbers] = as_codes(lanes, count)
-        else:
-            grid = empty(count * len(lanes), np.uint64).reshape(count, len(lanes))
-            present[numbers] = fill_grid(lanes, grid)
-        for lane, own in values.items():
-            present[numbers[lane]] = count - np.count_nonzero(np.isnan(own))
-        for name in plan.sliced:
-            column, bucketed = self._column(name), plan.layout.kinds.get(name) == "number"
-            if not coded and plan.layout.kinds.get(name) in ("category", "number"):  # it has been hashed
-                sliced = grid[:, numbers.index(1 + list(plan.layout.kinds).index(name))].copy()
-            else:
-                sliced = column.buckets() if bucketed else column.categories(self._dictionaries)
-            rows.slices[name] = Slicing(sliced, column.array, _bucket if bucketed else show)
-        if values or ragged:
-            return Examples(rows, _compact(grid, numbers, values, ragged))
-        offsets, units, columns = _dense(
-            tuple(numbers), 1 << count.bit_length() if count & count - 1 else count
-        )
-        features = Features(offsets[: count + 1], grid.reshape(-1), units, columns)
-        return Grid(rows, features, lanes) if coded else Examples(rows, features)
+                self._enter(sheet, number, self._column(name), kind)
+        hashed = {
+            1 + list(kinds).index(name): name
+            for name in self._plan.sliced
+            if kinds.get(name) in ("category", "number")
+        }
+        examples, copies = sheet.examples(rows, present, list(hashed))
+        keys = {hashed[number]: own for number, own in copies.items()}
+        rows.slices = {name: self._slicing(name, keys.get(name)) for name in self._plan.sliced}
+        return examples
 
     def kept(self, names: Sequence[str]) -> list[pa.Array]:
         return list(map(self._as_read, names))
+
+    def _enter(self, sheet: Sheet, number: int, column: Column, kind: str) -> None:
+        if kind == "category":
+            sheet.add(number, column.lane(self._dictionaries))
+        elif kind == "number":
+            sheet.add(number, ready_lane(column.seed, column.buckets()))
+        elif kind == "value":
+            sheet.add(number, constant_lane(column.seed), column.values())
+        elif kind == "time":
+            seconds = column.seconds(self._plan.spec.format_of(column.name))
+            cells.hash_times(column.seed, seconds, *(keys := np.empty((2, len(seconds)), np.uint64)))
+            for own in keys:
+                sheet.add(number, ready_lane(column.seed, own), np.where(np.isfinite(seconds), 1, np.nan))
+        else:
+            sheet.ragged[number] = column.several(words=kind == "words")
+
+    def _slicing(self, name: str, keys: Keys | None) -> Slicing:
+        """The `keys` are given if the column has been hashed as a feature."""
+        if keys is not None and name in self._in_place:
+            return Slicing(keys, SplitColumn(self._cells, name))
+        column = self._column(name)
+        if self._plan.layout.kinds.get(name) == "number":
+            return Slicing(column.buckets() if keys is None else keys, _as_array(column.numbers()), _bucket)
+        return Slicing(column.categories(self._dictionaries) if keys is None else keys, column.array)
 
     def _as_read(self, name: str) -> pa.Array:
         """A JSON line that lacks an assumed key has no cell to keep."""
@@ -123,21 +108,27 @@ class TableReader:
         return pa.nulls(len(self._cells)) if found is None else self._batch.table[found]
 
     def _read(self, cells: pa.RecordBatch | SplitRows) -> None:
-        """Categories are hashed where they stand in the text. Other cells are first copied into columns."""
+        """Categories and numbers are read where they stand in the text. Other cells are first copied into columns."""
         self._cells, self.faults = cells, Faults()
         if isinstance(cells, SplitRows):
-            self._in_place = split_lanes(cells, self._plan.only_hashed.intersection(cells.as_written))
-            copied = filter(self._plan.reads, (name for name in self._names if name not in self._in_place))
-            self._arrays = cells.columns(copied)
+            plan, written = self._plan, cells.as_written
+            self._in_place = split_lanes(cells, plan.only_hashed.intersection(written))
+            numeric = [name for name in written if name in plan.only_numbers]
+            self._numbers = split_numbers(cells, numeric, self._batch.decimal_comma)
+            left = (name for name in self._names if name not in self._in_place and name not in self._numbers)
+            self._arrays = cells.columns(filter(plan.reads, left))
         else:
-            self._in_place, self._arrays = {}, dict(zip(self._names, cells.columns, strict=True))
+            self._in_place, self._numbers = {}, {}
+            self._arrays = dict(zip(self._names, cells.columns, strict=True))
 
     def _column(self, name: str) -> Column:
+        if name in self._numbers:
+            return Column(name, _as_array(self._numbers[name]), self.faults)
         return Column(name, self._array(name), self.faults, self._batch.decimal_comma)
 
     def _array(self, name: str) -> pa.Array:
         found = name if name in self._names else find_column(name, list(self._names))
-        if found in self._in_place:  # it goes by a second name too, in another case
+        if found in self._in_place or found in self._numbers:  # it goes by a second name too, in another case
             return self._cells.columns([found])[found]
         if found is not None:
             return self._arrays[found]
@@ -153,55 +144,9 @@ class TableReader:
         raise InputError(f"There is no column {name!r}.{suggest(name, self._batch.header)}{advice}")
 
 
-def _bucket(cell: Any) -> str:
-    try:
-        return "" if is_missing(cell) else bucket_name(float(show(cell).replace(",", ".")))
-    except ValueError:
-        return ""
+def _as_array(numbers: Floats) -> pa.Array:
+    return pa.Array.from_buffers(pa.float64(), len(numbers), [None, pa.py_buffer(numbers)])
 
 
-@lru_cache(maxsize=4)
-def _dense(numbers: tuple[int, ...], rows: int) -> tuple[Ints, Array, Array]:
-    """The offsets, values and columns of rows that all have the same columns. Batches share them."""
-    offsets = np.arange(rows + 1) * len(numbers)
-    return offsets, ones(int(offsets[-1]).bit_length()), np.tile(np.array(numbers, np.uint16), rows)
-
-
-def _compact(
-    grid: Keys, numbers: list[int], values: dict[int, Floats], ragged: dict[int, Ragged]
-) -> Features:
-    count, sizes = len(grid), [len(column.keys) for column in ragged.values()]
-    features = Features.allocate(count, grid.size + sum(sizes) + 1)
-    shifts = np.cumsum([0, *sizes])
-    starts = [column.starts + shift for column, shift in zip(ragged.values(), shifts, strict=False)]
-    several = Ragged(
-        np.array(starts, np.int64).reshape(len(ragged), count + 1),
-        np.concatenate([np.empty(0, np.uint64), *(column.keys for column in ragged.values())]),
-        np.concatenate([np.empty(0, np.float32), *(column.values for column in ragged.values())]),
-    )
-    # Row 0 is for the lanes whose values are 1. An odd number of cache lines to a row keeps them in different sets.
-    scales, places = (
-        np.ones((len(values) + 1, count // 32 * 32 + 48), np.float32),
-        np.zeros(len(numbers), np.uint16),
-    )
-    for place, (lane, own) in enumerate(values.items(), 1):
-        scales[place, :count], places[lane] = own, place
-    _merge(grid, scales, places, np.array([*numbers, *ragged], np.uint16), several, features)
-    return features
-
-
-@kernel
-def _merge(grid: Keys, scales: Array, places: Array, numbers: Array, several: Ragged, out: Features) -> None:
-    """Each row of the grid and then its ragged features, leaving out those whose value is 0 or missing."""
-    end = np.uint64(0)
-    for row in range(len(grid)):
-        for lane in range(len(places)):
-            value = scales[places[lane], row]
-            out.keys[end], out.values[end], out.columns[end] = grid[row, lane], value, numbers[lane]
-            end += np.uint64(abs(value) > 0)
-        for lane in range(len(several.starts)):
-            for i in range(np.uint64(several.starts[lane, row]), np.uint64(several.starts[lane, row + 1])):
-                out.keys[end], out.values[end] = several.keys[i], several.values[i]
-                out.columns[end] = numbers[len(places) + lane]
-                end += np.uint64(several.values[i] != 0)
-        out.offsets[row + 1] = end
+def _bucket(number: float) -> str:
+    return "" if np.isnan(number) else bucket_name(number)

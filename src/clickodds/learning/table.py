@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from clickodds.compiled import Array, Bytes, Flags, Keys, aligned_zeros
-from clickodds.compiled.arrays import free_spares, move
+from clickodds.compiled.arrays import fault_in_soon, free_spares, move
 from clickodds.errors import MemoryShortError, SpecError
 from clickodds.interrupts import uninterrupted
 from clickodds.learning.forecast import Forecast
@@ -21,6 +21,7 @@ _FIRST_CAPACITY = 4096
 _SMALL = 1 << 20  # rows. Up to here growth is quick, and from here it stays under 40 bytes a feature
 _LEAP = 4  # times what is needed: the most that is set aside on a forecast
 _RUN = 1 << 16  # rows handled at once, where all at once would double the memory
+_FAULTED_AT_ONCE = 1 << 23  # bytes of state
 _HEADROOM = 200_000_000  # bytes to leave free
 
 
@@ -32,6 +33,7 @@ class Table:
         self.index = KeyIndex(max(FIRST_ROW, min(_FIRST_CAPACITY, self._most)))
         self.state = self._allocate(self.index.capacity, width)
         self.evicted = 0
+        self._faulted = 0  # the rows of state up to here have their pages
         self._rebuilding, self._forecast = threading.Lock(), Forecast()
 
     def current(self) -> tuple[int, KeyIndex]:
@@ -79,6 +81,10 @@ class Table:
     def pace(self, share: float | None) -> None:
         """That `share` of a pass is done. At the end, room that was set aside in vain is given back."""
         self._forecast.record(share, self.index.size)
+        step = _FAULTED_AT_ONCE // self.state.shape[1]
+        if self.index.size > 8 * step and self.index.size + step > self._faulted:
+            self._faulted = self.index.size + 2 * step
+            fault_in_soon(self.state[self.index.size : self._faulted])
         if share == 1 and self.index.room > self.index.capacity:
             with self._rebuilding, uninterrupted():
                 self.index = self.index.resized(self.index.capacity)

@@ -80,7 +80,7 @@ def members_of(text: Bytes, spans: Array, kinds: Bytes, mixes: Bytes, kept: dict
 
 
 def _texts(text: Bytes, bounds: Array, kinds: Bytes, keys: list[int]) -> Iterable[pa.Array]:
-    for key, cells in zip(keys, gather(text, bounds, [2 * key for key in keys]) if keys else (), strict=True):
+    for key, cells in zip(keys, gather(text, bounds, [2 * key for key in keys]), strict=True):
         present = pa.py_buffer(np.packbits(kinds[:, key] > NULL, bitorder="little"))
         yield pa.Array.from_buffers(pa.string(), len(cells), [present, *cells.buffers()[1:]])
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -43,14 +44,36 @@ class SplitRows:
     def take(self, rows: Ints | list[int]) -> "SplitRows":
         return replace(self, bounds=self.bounds[rows])
 
+    def texts(self, name: str) -> list[str]:
+        """A column that is `as_written`. For a few rows, this is quicker than `columns`."""
+        text, at = self.text.data, self.positions[name]
+        return [str(text[start : end - 1], "utf-8") for start, end in self.bounds[:, at : at + 2].tolist()]
+
     def columns(self, names: Iterable[str]) -> dict[str, pa.Array]:
         """Several cost little more than one."""
         positions = {name: self.positions[name] for name in names}
         return dict(zip(positions, gather(self.text, self.bounds, list(positions.values())), strict=True))
 
 
+@dataclass
+class SplitColumn:
+    """One column that is seldom looked at."""
+
+    rows: SplitRows
+    name: str
+
+    @cached_property
+    def array(self) -> pa.Array:
+        return self.rows.columns([self.name])[self.name]
+
+    def take(self, rows: Ints) -> "SplitColumn":
+        return SplitColumn(self.rows.take(rows), self.name)
+
+
 def gather(text: Bytes, bounds: Array, positions: list[int]) -> list[pa.Array]:
     """The cells at `positions` as binary columns."""
+    if not positions:
+        return []
     rows, columns = len(bounds), np.array(positions, np.int64)
     sizes = np.zeros(len(columns) + 1, np.int64)
     measure_cells(bounds, columns, sizes[1:])

@@ -193,8 +193,8 @@ def gather_cells(
     """
     rows, stride = bounds.shape[0], 4 * bounds.shape[1]
     for first in range(0, rows, 64):  # so few rows stay in the nearest cache while every column visits them
-        for later in range(first + 64, min(first + 128, rows) if len(columns) else 0):
-            prefetch(address_of(text) + bounds[later, columns[0]])  # a label alone is read at long strides
+        for later in range(first + 64, min(first + 128, rows)):
+            prefetch(address_of(text) + bounds[later, columns[0]])  # one column alone is read at long strides
         for index in range(len(columns)):
             target = address_of(data) + places[index]
             filled = np.int64(offsets[index, first])

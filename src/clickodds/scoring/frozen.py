@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from clickodds.compiled import Array, Floats, Keys, helper, kernel
+from clickodds.compiled.arrays import read_only
 from clickodds.compiled.direct import Held, contents, direct
 from clickodds.compiled.memory import Word, address_of, peek, prefetch, reinterpret, signed, trailing_zeros
 from clickodds.compiled.vectors import bit_mask, lane_numbers, load_where
@@ -38,7 +39,7 @@ class FrozenWeights:
         self.features, self.has_rates = len(keys) + 1, values.shape[1] == 2
         self.bits = 8 * values.itemsize
         self.bytes = sum(array.nbytes for array in arrays.values())
-        keys, directory, values, common = map(_read_only, (keys, directory, values.view(np.uint8), common))
+        keys, directory, values, common = map(read_only, (keys, directory, values.view(np.uint8), common))
         self._table = _Table(keys, directory, values, common, self.bits)
         self.read_within = partial(_read_within, Held(self._table))
 
@@ -75,13 +76,6 @@ class FrozenWeights:
 
     def nonzero(self, model: int) -> int:
         return int(np.count_nonzero(self.arrays["values"][:, 0]) + (self.arrays["common"][0] != 0))
-
-
-def _read_only(array: Array) -> Array:
-    """As a mapped file's arrays are, so that the kernel is compiled once."""
-    view = array.view()
-    view.flags.writeable = False
-    return view
 
 
 def _check(keys: Array, directory: Array, values: Array, common: Array) -> None:

@@ -5,14 +5,13 @@ from collections.abc import Callable, Iterable, Iterator
 import msgspec
 
 from clickodds.evaluation.calibration_counts import CLICKS, WEIGHT, merged
-from clickodds.features.columns import Column
-from clickodds.features.outcomes import Faults
 from clickodds.logs import TableBatch
 from clickodds.pipeline.journal import Journal
 from clickodds.pipeline.keeping import batch_of
 from clickodds.pipeline.reading import Piece
 from clickodds.pipeline.trainer import Trainer
 from clickodds.spec import find_column
+from clickodds.training.following.glances import Glance
 from clickodds.training.following.habits import ClickRate, Coverage, Doubts, Forms
 from clickodds.training.following.status import Alarms
 
@@ -108,13 +107,15 @@ class Guards:
         habits.rate.weigh(encoded.examples.rows, doubts)
         batch, (rows, *present) = batch_of(piece), encoded.present.tolist()
         kinds = {name: spec.features[name] for name in trainer.tally.columns}
-        looked_at = Forms.sample(batch) if isinstance(batch, TableBatch) else {}
-        names = list(looked_at)
+        glance = Glance(batch) if isinstance(batch, TableBatch) else None
         for (name, kind), count in zip(kinds.items(), present, strict=True):
             habits.coverage.setdefault(name, Coverage()).weigh(name, rows, count, doubts)
-            if kind in ("category", "number", "value") and (found := find_column(name, names)):
-                column = Column(name, looked_at[found], Faults())
-                habits.forms.setdefault(name, Forms()).weigh(column, kind != "category", doubts)
+            if (
+                glance
+                and kind in ("category", "number", "value")
+                and (found := find_column(name, glance.columns))
+            ):
+                habits.forms.setdefault(name, Forms()).weigh(name, glance, found, kind != "category", doubts)
         for key in [key for key in doubts.levels if key.endswith((" empty", " changed"))]:
             if key.rpartition(" ")[0] not in kinds:  # the column has been dropped from the spec since
                 del doubts.levels[key]

@@ -7,17 +7,13 @@ A habit is updated only while it is not in doubt, so it follows slow change and 
 import math
 from collections import Counter
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import msgspec
 import numpy as np
-import pyarrow as pa
 
-from clickodds.compiled import Ints
-from clickodds.features.columns import Column
 from clickodds.features.examples import Rows
-from clickodds.features.spelling import show
-from clickodds.logs.batches import TableBatch, as_table
+from clickodds.training.following.glances import Glance, Part
 
 SUSPECT = 0.28  # of an alarm. Above this, rows wait for the next ones to settle the matter
 
@@ -29,11 +25,15 @@ _FEWEST_CLICKS, _MEMORY_CLICKS, _MEMORY_SECONDS = 100, 500, 3600
 
 _LEAST_COVERAGE, _EMPTY, _ALARM_CELLS, _MEMORY_ROWS = 0.1, 0.2, 300, 50_000
 
-_PROBE, _SAMPLE = 6, 128  # cells
 _FEWEST_CELLS, _MEMORY_CELLS = 200, 4000
 _RARE, _MOSTLY, _ALARM_ODD = 0.01, 0.7, 100
 _MISSING = "empty cells"
-_CLASSES = {"digits": str.isdigit, "lower case": str.islower, "upper case": str.isupper}
+_CLASSES: dict[str, Callable[[str], bool]] = {
+    "digits": str.isdigit,
+    "lower case": str.islower,
+    "upper case": str.isupper,
+    "signs": lambda text: not (text.isascii() and text.isalnum()),
+}
 
 
 class Doubts:
@@ -136,32 +136,23 @@ class Forms(msgspec.Struct, array_like=True):
     cells: float = 0.0
     counts: dict[str, float] = {}
 
-    @staticmethod
-    def sample(batch: TableBatch) -> dict[str, pa.Array]:
-        """All the rows that `weigh` needs: some from each end, and some between."""
-        rows = np.arange(size := len(batch.lines))
-        chosen = (rows < _SAMPLE) | (rows >= size - _SAMPLE) | (rows % (size // (4 * _SAMPLE) + 1) == 0)
-        table = as_table(batch.cells.take(rows[chosen]))
-        return dict(zip(table.column_names, table.columns, strict=True))
+    def weigh(self, name: str, glance: Glance, column: str, numeric: bool, doubts: Doubts) -> None:
+        key = f"{name} changed"
 
-    def weigh(self, column: Column, numeric: bool, doubts: Doubts) -> None:
-        size, key = len(column.array), f"{column.name} changed"
-
-        def look(rows: Ints) -> Counter[str]:
-            return Counter(_form(show(cell).strip()[:64], numeric) for cell in column.objects(rows))
+        def look(part: Part) -> list[str]:
+            return [_form(text.strip()[:64], numeric) for text in glance.texts(column, part)]
 
         if self.cells < _FEWEST_CELLS:
-            return self._learn(look(np.arange(0, size, size // (4 * _SAMPLE) + 1)))
-        found = look(np.arange(max(size - _PROBE, 0), size))
-        if key not in doubts.levels and all(map(self._usual, found)):
+            return self._learn(look("spread"))
+        found = look("probe")
+        if key not in doubts.levels and all(map(self._usual, set(found))):
             return self._learn(found)
-        head = np.arange(min(_SAMPLE, max(size - _SAMPLE, 0)))
-        for found in map(look, (head, np.arange(max(size - _SAMPLE, 0), size))):
-            odd = Counter({form: count for form, count in found.items() if not self._usual(form)})
-            telling = found.total() - (found[_MISSING] if self._usual(_MISSING) else 0)
+        for found in (look("head"), look("tail")):
+            odd = Counter({form: count for form, count in Counter(found).items() if not self._usual(form)})
+            telling = len(found) - (found.count(_MISSING) if self._usual(_MISSING) else 0)
 
             def reason(odd: Counter[str] = odd) -> str:
-                return f"the column {column.name!r} has gone from {self._commonest} to {odd.most_common(1)[0][0]}."
+                return f"the column {name!r} has gone from {self._commonest} to {odd.most_common(1)[0][0]}."
 
             if doubts.add(key, (odd.total() - _MOSTLY * telling) / ((1 - _MOSTLY) * _ALARM_ODD), reason):
                 self._learn(found)
@@ -172,12 +163,12 @@ class Forms(msgspec.Struct, array_like=True):
         return max(self.counts, key=lambda form: (form != _MISSING, self.counts[form]))
 
     def _usual(self, form: str) -> bool:
-        return sum(self.counts.get(like, 0) for like in _alike(form)) >= _RARE * self.cells
+        return sum([self.counts.get(like, 0) for like in _alike(form)]) >= _RARE * self.cells
 
-    def _learn(self, found: Counter[str]) -> None:
-        for form, count in found.items():
-            self.counts[form] = self.counts.get(form, 0) + count
-        self.cells += found.total()
+    def _learn(self, found: list[str]) -> None:
+        for form in found:
+            self.counts[form] = self.counts.get(form, 0) + 1
+        self.cells += len(found)
         if self.cells > _MEMORY_CELLS:
             self.cells /= 2
             self.counts = {form: count / 2 for form, count in self.counts.items() if count > 1}
@@ -200,9 +191,17 @@ def _form(text: str, numeric: bool) -> str:
             return _MISSING  # as NA is. Rows with other text are rejected, which has a guard of its own
     if text.lstrip("-").removesuffix(".0").isdigit():
         return "whole numbers"
-    *first, last = [name for name, test in _CLASSES.items() if any(map(test, text))] + (
-        [] if text.isascii() and text.isalnum() else ["signs"]
-    )
+    return _text_of(frozenset(map(_classes_of, text)))
+
+
+@lru_cache(maxsize=1024)
+def _classes_of(character: str) -> tuple[str, ...]:
+    return tuple(name for name, test in _CLASSES.items() if test(character))
+
+
+@cache
+def _text_of(classes: frozenset[tuple[str, ...]]) -> str:
+    *first, last = [name for name in _CLASSES if any(name in each for each in classes)]
     return f"text of {', '.join(first)}{' and ' * bool(first)}{last}"
 
 
