@@ -34,6 +34,7 @@ INTEGERS = {pa.int32().id: INT32, pa.int64().id: INT64, pa.uint64().id: UINT64}
 _LONGEST_SHARE = 1 << 13  # bytes of text that are worth fetching ahead
 _LOWEST, _LISTED = -16, 4096  # the small integers whose keys are looked up
 _SCRATCH = max(SCRATCH, (1 + ROOM) * TILE)  # words
+_AHEAD = 8  # lanes
 _NO_COPIES = np.empty((0, 0), np.uint64)
 
 
@@ -191,6 +192,13 @@ def _hash_integers(lane: Lane, first: Address, count: int, scratch: Address) -> 
 
 
 @helper
+def _fetch_cells(lane: Lane, first: int) -> None:
+    """There are too many columns for the processor to follow by itself."""
+    for line in range(0, TILE * lane.step + 64 if lane.form != SPLIT else 0, 64):
+        prefetch(lane.cells + first * lane.step + line)
+
+
+@helper
 def _fetch_split(lane: Lane, first: int, number: int, share: int) -> None:
     """Each lane fetches a `share` of the next tile, in 65,536ths."""
     cells = lane.cells + first * lane.step
@@ -209,8 +217,6 @@ def _fill_tile(
 ) -> int:
     form, seed, table, size, step = lane.form, np.uint64(lane.seed), lane.table, lane.size, lane.step
     cells, missing, absent = lane.cells + step * first, missing_key(seed), 0
-    for ahead in range(cells + 2 * TILE * step, cells + 3 * TILE * step if form != SPLIT else 0, 64):
-        prefetch(ahead)  # there are too many columns for the processor to follow by itself
     key: Word
     if form == CODES:
         for i in range(count):
@@ -243,6 +249,8 @@ def _fill(lanes: Array, grid: Keys, present: Ints, copied: Ints, copies: Keys, s
         for lane in range(len(lanes)):
             for line in range(0, 8 * TILE, 64):
                 prefetch(out + TILE * (stride + 8 * lane) + line)
+            tiles, later = divmod(lane + _AHEAD, len(lanes))
+            _fetch_cells(lanes[later], first + TILE * tiles)
             if lanes[lane].form == SPLIT and first + TILE < len(grid):
                 _fetch_split(lanes[lane], first, lane - 1, share)
             present[lane] += _fill_tile(
