@@ -81,6 +81,9 @@ def test_numbers_and_slices_read_in_a_csv_are_a_table_s(mark, tmp_path):
         return encoded.rejects, rows.label, [part[: features.offsets[-1]] for part in features], slices
 
     assert 20 < len(read(in_place)[0]) < 200
+    sound = [row for line, row in enumerate(rows, 1) if line not in {bad.line for bad in read(in_place)[0]}]
+    named = {row[1]: name for row, name in zip(sound, read(in_place)[3][0][1], strict=True)}
+    assert [named[cell] for cell in ("true", "-0", "NA", " 7")] == ["1 to 1.25", "0", "(missing)", "7 to 8"]
     np.testing.assert_equal(read(in_place), read(in_columns))
 
 

@@ -4,6 +4,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+from clickodds import Model
 from clickodds.errors import InputError
 from clickodds.logs import ReadOptions, find_sources
 from clickodds.logs.frames import table_source
@@ -48,6 +49,18 @@ def test_every_kind_of_table(kind):
 )
 def test_pandas_columns(column, cells):
     assert [row["0"] for row in read(column.to_frame(0)).rows] == cells
+
+
+@pytest.mark.parametrize("form", [pa.uuid(), pa.string_view()])
+def test_pandas_columns_that_arrow_holds_are_the_table_s(form):
+    table = pa.table({"click": [0, 1] * 50, "id": pa.array([b"a" * 16, b"b" * 16] * 50, form)})
+    frame, model = (
+        table.to_pandas(types_mapper=pd.ArrowDtype),
+        Model(label="click", features={"id": "category"}),
+    )
+    model.learn(frame)
+    assert model.predict(table)[0] < 0.4
+    np.testing.assert_array_equal(model.predict(frame), model.predict(table))
 
 
 def test_large_pieces_are_not_copied_and_small_ones_are_joined():

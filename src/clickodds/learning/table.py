@@ -33,7 +33,7 @@ class Table:
         self.index = KeyIndex(max(FIRST_ROW, min(_FIRST_CAPACITY, self._most)))
         self.state = self._allocate(self.index.capacity, width)
         self.evicted = 0
-        self._faulted = 0  # the rows of state up to here have their pages
+        self._faulted = 0  # the row up to which pages were last asked for ahead
         self._rebuilding, self._forecast = threading.Lock(), Forecast()
 
     def current(self) -> tuple[int, KeyIndex]:
@@ -110,7 +110,10 @@ class Table:
         if capacity > self.index.room:
             room, width = self._room_for(capacity), self.state.shape[1]
             if room > len(self.state):
-                self.state = move(self.rows, self._allocate(min(2 * room, self._most), width))
+                self.state, self._faulted = (
+                    move(self.rows, self._allocate(min(2 * room, self._most), width)),
+                    0,
+                )
             self.index = self.index.resized(room)
         self.index.capacity = capacity
 

@@ -144,8 +144,10 @@ def _convert(series: Any) -> Any:
         try:
             converted = pa.array(series, from_pandas=True)
             values = getattr(converted.type, "value_type", converted.type)
-            if not isinstance(values, pa.BaseExtensionType):  # periods and intervals are better as text
-                return converted
+            if values == pa.uuid() or not isinstance(
+                values, pa.BaseExtensionType
+            ):  # periods are better as text
+                return without_views(converted)
         except (pa.ArrowException, TypeError, OverflowError):
             pass  # sparse columns and categories of mixed types, among others
     return series.to_numpy(object)

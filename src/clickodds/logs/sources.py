@@ -103,6 +103,11 @@ class Source:
             for progress, work in self.cut():
                 yield Chunk(self.name, progress, work)
 
+    @property
+    def rough_size(self) -> int | None:
+        """A table's is that of a file with as many cells."""
+        return self.size if self.cells is None else _CELL_BYTES * self.cells
+
     @cached_property
     def fingerprint(self) -> str | None:
         """Recognises the same content under any name, from samples of it. A stream has none."""

@@ -83,9 +83,5 @@ def _first_values(spec: Spec, sample: Sample) -> Iterator[tuple[str, str]]:
         for name, kind in spec.features.items():
             if kind in ("category", "number") and (found := find_column(name, names)):
                 column = Column(name, batch.table[found], Faults(), batch.decimal_comma)
-                cells = (
-                    column.numbers().tolist()
-                    if kind == "number"
-                    else column.objects(np.arange(len(batch.lines)))
-                )
+                cells = column.numbers().tolist() if kind == "number" else column.objects()
                 yield from ((name, show(cell).strip()) for cell in cells)

@@ -89,7 +89,7 @@ def _steps(visits: Sequence[Visit]) -> Iterator[tuple[Visit, Iterator[Step]]]:
             yield visit, chunk, (done + size * (chunk.progress or 0)) / total if known else None
         yield visit, None, (done + size) / total if total else None
 
-    sizes = [visit.source.cells or visit.source.size for visit in visits]
+    sizes = [visit.source.rough_size for visit in visits]
     total, done = sum(filter(None, sizes)) if None not in sizes else 0, 0
     for visit, size in zip(visits, sizes, strict=True):
         yield visit, steps(visit, done, size or 0)
