@@ -21,7 +21,6 @@ _FIRST_CAPACITY = 4096
 _SMALL = 1 << 20  # rows. Up to here growth is quick, and from here it stays under 40 bytes a feature
 _LEAP = 4  # times what is needed: the most that is set aside on a forecast
 _RUN = 1 << 16  # rows handled at once, where all at once would double the memory
-_FAULTED_AT_ONCE = 1 << 23  # bytes of state
 _HEADROOM = 200_000_000  # bytes to leave free
 
 
@@ -33,7 +32,7 @@ class Table:
         self.index = KeyIndex(max(FIRST_ROW, min(_FIRST_CAPACITY, self._most)))
         self.state = self._allocate(self.index.capacity, width)
         self.evicted = 0
-        self._faulted = 0  # the row up to which pages were last asked for ahead
+        self._paced = self.index.size  # as it was at the last `pace`
         self._rebuilding, self._forecast = threading.Lock(), Forecast()
 
     def current(self) -> tuple[int, KeyIndex]:
@@ -64,7 +63,7 @@ class Table:
                 self.state = np.asarray(np.memmap(file, np.uint8, "r+", shape=shape))
         else:
             self.state = self._allocate(*shape)
-        self.state[: len(rows)] = rows
+        self.state[: len(rows)], self._paced = rows, len(rows)
 
     def check_memory(self, more: int) -> None:
         """Raise, before anything changes, if `more` features could outgrow the machine."""
@@ -80,11 +79,11 @@ class Table:
 
     def pace(self, share: float | None) -> None:
         """That `share` of a pass is done. At the end, room that was set aside in vain is given back."""
-        self._forecast.record(share, self.index.size)
-        step = _FAULTED_AT_ONCE // self.state.shape[1]
-        if self.index.size > 8 * step and self.index.size + step > self._faulted:
-            self._faulted = self.index.size + 2 * step
-            fault_in_soon(self.state[self.index.size : self._faulted])
+        size = self.index.size
+        self._forecast.record(share, size)
+        added, self._paced = max(size - self._paced, 0), size
+        if share != 1:  # the batch after the next is likely to add as many
+            fault_in_soon(self.state[size + added :][:added])
         if share == 1 and self.index.room > self.index.capacity:
             with self._rebuilding, uninterrupted():
                 self.index = self.index.resized(self.index.capacity)
@@ -110,10 +109,7 @@ class Table:
         if capacity > self.index.room:
             room, width = self._room_for(capacity), self.state.shape[1]
             if room > len(self.state):
-                self.state, self._faulted = (
-                    move(self.rows, self._allocate(min(2 * room, self._most), width)),
-                    0,
-                )
+                self.state = move(self.rows, self._allocate(min(2 * room, self._most), width))
             self.index = self.index.resized(room)
         self.index.capacity = capacity
 

@@ -96,7 +96,7 @@ def stretches(
 
 
 def decode(columns: Sequence[list[Stretch]]) -> list[pa.Array]:
-    """An array for each column, all from one block of memory and one call of the kernel."""
+    """An array for each column, all from one call of the kernel."""
     flat = [stretch for column in columns for stretch in column]
     sizes = []
     for shape, dictionary, _, rows in flat:
@@ -104,8 +104,8 @@ def decode(columns: Sequence[list[Stretch]]) -> list[pa.Array]:
     starts = [0, *accumulate(-(-size // 64) * 64 + SLACK for size in sizes)]
     texts = (each for each in flat if each.shape.form == TEXT and each.dictionary is None)
     require((room := sum(page.size for each in texts for page, _, _ in each.pieces)) < 2**31)
-    memory = empty(starts[-1] + room + SLACK, np.uint8)
-    block = pa.py_buffer(memory)
+    # Apart, so that the block has one size in every batch, and the same pages serve again.
+    block, characters = pa.py_buffer(empty(starts[-1], np.uint8)), empty(room + SLACK, np.uint8)
     buffers = list(map(block.slice, starts, sizes))
     outputs = list(zip(buffers[0::2], buffers[1::2], strict=True))
 
@@ -118,13 +118,13 @@ def decode(columns: Sequence[list[Stretch]]) -> list[pa.Array]:
             jobs += [*page.opened(first), first, last, *common, place]
             place += last - first
     table = np.array(jobs, np.int64).reshape(-1, 16)
-    require((size := decode_jobs(table, memory[starts[-1] :], np.empty(SCRATCH, np.uint8))) >= 0)
+    require((size := decode_jobs(table, characters, np.empty(SCRATCH, np.uint8))) >= 0)
     pages = (page for stretch in flat for page, _, _ in stretch.pieces)
     for page, mark in zip(pages, table[:, :MARK].tolist(), strict=True):
         if mark[0] < page.rows:
             page.note(mark)
 
-    text = block.slice(starts[-1], size)
+    text = pa.py_buffer(characters[:size])
     arrays = (_array(stretch, *output, text) for stretch, output in zip(flat, outputs, strict=True))
     return [
         next(arrays) if len(column) == 1 else pa.concat_arrays([_plain(next(arrays)) for _ in column])
