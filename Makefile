@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# Ray and Vowpal Wabbit, which the tests need, have no build for a later Python.
+PYTHON ?= $(shell command -v python$$(cat .python-version) || echo python3)
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable
 
@@ -19,7 +20,7 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.bench
+bench: .venv/.bench .venv/.datatable
 	$(BIN)/python -m bench $(ARGS)
 
 $(BIN)/uv:
@@ -32,4 +33,10 @@ $(BIN)/uv:
 
 .venv/.dev .venv/.bench: .venv/.%: pyproject.toml constraints.txt | $(BIN)/uv
 	$(INSTALL) '.[dev,$*]'
+	touch $@
+
+# This peer has no build for a Python after 3.12, so it has an environment of its own.
+.venv/.datatable: constraints.txt | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python 3.12 .venv/datatable
+	$(BIN)/uv pip install --quiet --python .venv/datatable --constraint constraints.txt datatable pandas pyarrow
 	touch $@

@@ -1,9 +1,10 @@
 """The commands that several cases time: ours, VW's and datatable's. Each must take every row of its log."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from bench import peer_calls, peers
-from bench.harness import CLICKODDS, Bench, Timing, calling
+from bench.harness import CLICKODDS, Bench, Skipped, Timing, calling
 
 
 def train(bench: Bench, log: Path, rows: int, spec: Path, *options: object, keep: bool = False) -> Timing:
@@ -39,13 +40,24 @@ def vw_predict(bench: Bench, trained: Timing, log: Path, rows: int) -> Timing:
 
 
 def datatable_train(bench: Bench, log: Path, rows: int) -> Timing:
-    return bench.process(*calling(peer_calls.datatable), "command", rows, log)
+    return bench.process(*_with_datatable(peer_calls.datatable), "command", rows, log)
+
+
+def datatable_calls(bench: Bench, log: Path, rows: int) -> Timing:
+    """It prints the seconds of each call, and leaves `model.pickle`."""
+    return bench.process(*_with_datatable(peer_calls.datatable), "scoring", rows, log)
 
 
 def datatable_predict(bench: Bench, calls: Timing, log: Path, rows: int) -> Timing:
     return _scoring(
-        bench, rows + 1, *calling(peer_calls.datatable_predict), calls.folder / "model.pickle", log
+        bench, rows + 1, *_with_datatable(peer_calls.datatable_predict), calls.folder / "model.pickle", log
     )
+
+
+def _with_datatable(function: Callable[..., object]) -> tuple[str, ...]:
+    if not peers.DATATABLE.exists():
+        raise Skipped("run `make bench`, which installs datatable")
+    return calling(function, str(peers.DATATABLE / "bin" / "python"))
 
 
 def _scoring(bench: Bench, lines: int, *command: object) -> Timing:

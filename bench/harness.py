@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 FULL_ROWS = 10_000_000
 CLICKODDS = (sys.executable, "-m", "clickodds")
@@ -19,10 +19,9 @@ CASES: dict[str, Callable[..., Any]] = {}
 
 _ROOT = Path(__file__).resolve().parents[1]
 _BRIEF = 1.5  # seconds. A first run that is shorter only brings its program into memory
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def case(function: Function) -> Function:
+def case[Function: Callable[..., Any]](function: Function) -> Function:
     """Declare a case: a generator that takes a `Bench` and yields `Figure`s."""
     name = function.__name__.replace("_", "-")
     if name in CASES:
@@ -31,10 +30,10 @@ def case(function: Function) -> Function:
     return function
 
 
-def calling(function: Callable[..., object]) -> tuple[str, ...]:
+def calling(function: Callable[..., object], python: str = sys.executable) -> tuple[str, ...]:
     """A command that calls a module's function with its arguments, and prints the result."""
     call = f"import sys, {function.__module__} as module; print(module.{function.__name__}(*sys.argv[1:]))"
-    return sys.executable, "-c", call
+    return python, "-c", call
 
 
 class Skipped(Exception):

@@ -3,7 +3,9 @@
 import re
 import sys
 from collections.abc import Mapping
+from pathlib import Path
 
+DATATABLE = Path(__file__).parents[1] / ".venv" / "datatable"  # the environment that `make bench` gives it
 VW = (sys.executable, "-m", "bench.vw")
 RATES = {"alpha": 0.05, "beta": 1.0, "l1": 1.0, "l2": 1.0}  # for us and for every peer
 FEW_ROWS = 1000

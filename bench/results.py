@@ -12,11 +12,12 @@ import msgspec
 import psutil
 
 from bench.figures import Figure
+from bench.peers import DATATABLE
 from clickodds.files import replacing
 
 FILE = Path(__file__).with_name("results.json")
 
-_PACKAGES = ("numba", "numpy", "pyarrow", "vowpalwabbit", "datatable", "river", "scikit-learn")
+_PACKAGES = ("numba", "numpy", "pyarrow", "vowpalwabbit", "river", "scikit-learn")
 
 
 class Conditions(msgspec.Struct, frozen=True):
@@ -49,6 +50,9 @@ def conditions(repeats: int) -> Conditions:
     installed = {package.name: package.version for package in metadata.distributions()}
     software = [f"{platform.system()} {platform.machine()}", f"Python {platform.python_version()}"]
     software += [f"{name} {installed[name]}" for name in _PACKAGES if name in installed]
+    for folder in DATATABLE.glob("lib/python*/site-packages"):
+        (peer,) = metadata.distributions(name="datatable", path=[str(folder)])
+        software.append(f"datatable {peer.version} on Python {folder.parent.name.removeprefix('python')}")
     return Conditions(date.today().isoformat(), hardware, ", ".join(software), repeats)
 
 

@@ -210,7 +210,7 @@ class _Size:
         return runs
 
     def _datatable_calls(self) -> Timing:
-        return self._bench.process(*calling(peer_calls.datatable), "scoring", self.rows, self._log)
+        return commands.datatable_calls(self._bench, self._log, self.rows)
 
     def _their_calls(self) -> dict[str, dict[str, float]]:
         """On a long log, VW's are the calls inside its commands."""

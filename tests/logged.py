@@ -33,7 +33,7 @@ def click_rows(count=600, seed=0):
             "tags": "|".join(random.choice(["x", "y", "z"], 2)),
         }
         row |= {name: None for name in row if name != "site" and random.random() < 0.1}
-        at = str(np.datetime64("2024-03-01T00:00:00") + 1000 * number)
+        at = str(np.datetime64("2024-03-01T00:00:00") + np.timedelta64(1000 * number, "s"))
         rows.append({"click": int(random.random() < (0.5 if site == "news" else 0.1)), **row, "at": at})
     return rows
 

@@ -134,7 +134,7 @@ def test_coefficients_give_the_decision_and_l1_makes_them_zero():
 def test_fit_shuffles_sorted_rows_and_epochs_reach_the_batch_optimum():
     X, y = problem()
     X, y = X[y.argsort()], np.sort(y)
-    best = log_loss(y, LogisticRegression(C=1e3).fit(X, y).predict_proba(X))
+    best = log_loss(y, LogisticRegression(alpha=1e-3).fit(X, y).predict_proba(X))
     once, often = (FTRLClassifier(epochs=n, random_state=0).fit(X, y).predict_proba(X) for n in (1, 20))
     assert log_loss(y, often) < min(log_loss(y, once), 1.01 * best)
     assert log_loss(y, once) < 1.1 * best

@@ -33,7 +33,9 @@ def test_the_kernel_is_algorithm_1(rows, rates):
     model = Model(label="click", weight="w", base="base", features={"x": "list"}, slices=[], learner=rates)
     paper = reference.Ftrl(**rates)
     np.testing.assert_allclose(progressive(model, table), [paper.learn(*row) for row in rows], atol=1e-5)
-    np.testing.assert_allclose(model.predict(table), list(map(paper.predict, x, base)), atol=1e-5)
+    np.testing.assert_allclose(
+        model.predict(table), list(map(paper.predict, x, base, strict=True)), atol=1e-5
+    )
     assert model.result().models["control"].nonzero == sum(paper.weight(i) != 0 for i in list(paper.z))
 
 

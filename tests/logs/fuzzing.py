@@ -66,7 +66,7 @@ def main(folder, cases, seed):
     def theirs():
         try:
             table = pq.ParquetFile(log).read(use_threads=False)
-        except (OSError, pa.ArrowException):
+        except OSError, pa.ArrowException:
             return None
         whole = len(table) == pq.read_metadata(log).num_rows  # it passes over pages of an unknown type
         return joined(table.to_batches(), table.schema) if whole else None

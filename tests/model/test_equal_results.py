@@ -36,9 +36,9 @@ def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("logs")
     FRAME.to_csv(folder / "log.csv", index=False)
     FRAME.to_csv(folder / "log.tsv.gz", sep="\t", index=False)
-    FRAME.astype({"ad": "Int64"}).rename(columns=" {} ".format).to_csv(
-        folder / "excel.csv", sep=";", decimal=",", index=False, encoding="utf-8-sig", lineterminator=";\r\n"
-    )
+    padded = FRAME.astype({"ad": "Int64"}).rename(columns=" {} ".format)
+    text = padded.to_csv(sep=";", decimal=",", index=False)
+    (folder / "excel.csv").write_bytes(text.replace("\n", ";\r\n").encode("utf-8-sig"))
     FRAME.iloc[:, ::-1].rename(columns=str.upper).to_csv(folder / "reversed.csv", index=False)
     FRAME.assign(at=pd.to_datetime(FRAME["at"])).to_parquet(folder / "log.parquet")
     FRAME.astype({"site": "category"}).to_feather(folder / "log.arrow")

@@ -140,7 +140,7 @@ def test_a_guarded_registry_is_followed_and_a_stop_drains(start_server, tmp_path
 def listens(server):
     try:
         return server.version()
-    except (ConnectionError, http.client.HTTPException):
+    except ConnectionError, http.client.HTTPException:
         return None
 
 

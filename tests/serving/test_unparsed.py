@@ -57,7 +57,7 @@ def test_a_body_that_is_scored_unparsed_gets_the_score_and_the_counts_of_its_dic
         if reply := quick.predict_unparsed(bytes(body)):
             try:
                 expected = slow.predict(msgspec.json.decode(body, type=PredictRequest))
-            except (ClickoddsError, msgspec.DecodeError):
+            except ClickoddsError, msgspec.DecodeError:
                 pytest.fail(f"{body} should have been refused")
             assert reply.p_click == pytest.approx(expected.p_click, abs=1e-12), body
             scored += 1

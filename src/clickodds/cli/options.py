@@ -1,72 +1,66 @@
-"""Arguments and options that several commands take."""
+"""Arguments and options that several commands take. Typer does not look inside a `type` statement."""
 
 from collections.abc import Callable
 from functools import partial, wraps
 from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
-Data: TypeAlias = Annotated[
+Data = Annotated[
     list[str], Argument(metavar="DATA...", help="Files, globs, folders or URIs; - is standard input.")
 ]
-ModelPath: TypeAlias = Annotated[Path, Argument(metavar="MODEL", help="A run's folder or a model file.")]
+ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A run's folder or a model file.")]
 
-Label: TypeAlias = Annotated[
-    str | None, Option(metavar="COL", help="The column that says whether a row was clicked.")
-]
-SpecFile: TypeAlias = Annotated[Path | None, Option("--spec", metavar="FILE", help="A spec in TOML.")]
-Settings: TypeAlias = Annotated[
+Label = Annotated[str | None, Option(metavar="COL", help="The column that says whether a row was clicked.")]
+SpecFile = Annotated[Path | None, Option("--spec", metavar="FILE", help="A spec in TOML.")]
+Settings = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="Set a key of the spec, such as learner.l1=2."),
 ]
-Keep: TypeAlias = Annotated[list[str] | None, Option(metavar="COL", help="Copy this column to the output.")]
-VariantName: TypeAlias = Annotated[
+Keep = Annotated[list[str] | None, Option(metavar="COL", help="Copy this column to the output.")]
+VariantName = Annotated[
     str | None, Option("--variant", metavar="NAME", help="Use this variant, not the control.")
 ]
-Raw: TypeAlias = Annotated[bool, Option("--raw", help="Skip the calibrator.")]
-Json: TypeAlias = Annotated[
-    bool, Option("--json", help="Print one JSON object, and nothing else, on standard output.")
-]
+Raw = Annotated[bool, Option("--raw", help="Skip the calibrator.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object, and nothing else, on standard output.")]
 
-Format: TypeAlias = Annotated[
+Format = Annotated[
     str | None, Option(metavar="NAME", help="csv, tsv, parquet, arrow, jsonl, vw, libsvm or libffm.")
 ]
-Delimiter: TypeAlias = Annotated[str | None, Option(metavar="CHAR", help="What separates cells.")]
-Encoding: TypeAlias = Annotated[
-    str | None, Option(metavar="NAME", help="The text encoding, if it is not UTF-8.")
-]
-Header: TypeAlias = Annotated[
+Delimiter = Annotated[str | None, Option(metavar="CHAR", help="What separates cells.")]
+Encoding = Annotated[str | None, Option(metavar="NAME", help="The text encoding, if it is not UTF-8.")]
+Header = Annotated[
     bool | None,
     Option("--header/--no-header", help="Whether the first row names the columns.", show_default=False),
 ]
-Threads: TypeAlias = Annotated[
+Threads = Annotated[
     int | None, Option(min=1, max=256, metavar="N", help="Threads for reading. No result depends on it.")
 ]
-Ray: TypeAlias = Annotated[
+Ray = Annotated[
     str | None,
     Option(metavar="ADDRESS", help="Work on Ray: HOST:PORT, auto or local. No result depends on it."),
 ]
 
-Slices: TypeAlias = Annotated[
+Slices = Annotated[
     list[str] | None,
     Option("--slice", metavar="COL[,COL]", help="Slice by this column or pair, not by the specs' slices."),
 ]
-RowSettings: TypeAlias = Annotated[
+RowSettings = Annotated[
     list[str] | None,
     Option(
         "--set", metavar="KEY=VALUE", help="How to read these rows, such as weight=w or negatives_kept=1."
     ),
 ]
-RegistryPath: TypeAlias = Annotated[Path, Option("--registry", metavar="DIR", help="The registry's folder.")]
-CataloguePath: TypeAlias = Annotated[
+RegistryPath = Annotated[Path, Option("--registry", metavar="DIR", help="The registry's folder.")]
+CataloguePath = Annotated[
     Path | None, Option("--catalogue", metavar="FILE", help="By default, the one that the specs name.")
 ]
-ModelName: TypeAlias = Annotated[
+ModelName = Annotated[
     str | None, Option("--name", metavar="NAME", help="Which model, if the registry has several.")
 ]
-Reading: TypeAlias = dict[str, Any]
+type Reading = dict[str, Any]
 _READING = {
     "format": Format,
     "delimiter": Delimiter,

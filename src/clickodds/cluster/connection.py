@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import ray
 
@@ -15,10 +15,6 @@ from clickodds.learning.shares import FEWEST_VARIANTS, what_variants_share
 from clickodds.pipeline.reading import Reader, Visit
 from clickodds.pipeline.threads import Workers
 from clickodds.pipeline.trainer import Trainer
-
-Argument = TypeVar("Argument")
-Job = TypeVar("Job")
-Outcome = TypeVar("Outcome")
 
 
 class Cluster:
@@ -63,7 +59,7 @@ class Cluster:
             finally:
                 divided.close()
 
-    def runner(
+    def runner[Argument, Job, Outcome](
         self, function: Callable[[Argument, Job], Outcome]
     ) -> Callable[[Argument, Sequence[Job]], list[Outcome]]:
         """Runs `function(argument, job)` for each job as a task. An argument is sent once to each node."""

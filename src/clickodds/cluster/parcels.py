@@ -50,7 +50,7 @@ class Shared(NamedTuple):
     parcel: Parcel
 
     @staticmethod
-    def of(value: object) -> "Shared":
+    def of(value: object) -> Shared:
         return Shared(uuid.uuid4().hex, release(), pack(value))
 
     def open(self) -> Any:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import islice
 from math import inf
-from typing import Any, TypeVar
+from typing import Any
 
 import ray
 
@@ -17,8 +17,6 @@ from clickodds.cluster.spans import Span, spans_of
 from clickodds.features.encoder import Encoder
 from clickodds.pipeline.reading import Piece, Place, Reader, Visit
 from clickodds.pipeline.threads import Workers
-
-Outcome = TypeVar("Outcome")
 
 _MOST_TASKS = 64  # at once. More only wait for the one learner
 _SPAN_BYTES, _MOST_CHUNKS = 2**26, 32  # of what a task reads: enough to hide the cost of a task
@@ -51,7 +49,7 @@ class ClusterReader(Reader):
         tried = list(islice(by_folder.values(), _FOLDERS_TRIED))
         on_each(nodes, lambda: list(map(check_readable, tried)))
 
-    def map(
+    def map[Outcome](
         self, encoder: Encoder, then: Callable[[Piece], Outcome], *, sample: bool = False
     ) -> Iterator[Outcome]:
         """`then` runs on a worker. Its piece has no place yet, and has no features once it is back here."""

@@ -8,17 +8,17 @@ import weakref
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-Bytes: TypeAlias = NDArray[np.uint8]
-Flags: TypeAlias = NDArray[np.bool_]
-Floats: TypeAlias = NDArray[np.float64]
-Ints: TypeAlias = NDArray[np.int64]
-Keys: TypeAlias = NDArray[np.uint64]
-Array: TypeAlias = NDArray[Any]
+type Bytes = NDArray[np.uint8]
+type Flags = NDArray[np.bool_]
+type Floats = NDArray[np.float64]
+type Ints = NDArray[np.int64]
+type Keys = NDArray[np.uint64]
+type Array = NDArray[Any]
 
 
 _SMALL, _LARGE = 1 << 16, 1 << 27  # bytes. Between these, blocks are used again

@@ -4,14 +4,12 @@ import os
 import threading
 from collections.abc import Callable
 from functools import update_wrapper
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 
 from clickodds.compiled import machine_code
 from clickodds.compiled.deferred import Deferred, numba
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Without Numba's runtime, arrays carry no reference counts, so handing them to a helper is free.
 # The price is that compiled code cannot allocate: callers pass in every output and scratch array.
@@ -25,22 +23,22 @@ os.register_at_fork(
 _announcements: list[Callable[[], None]] = []
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that Python calls. It runs without the GIL and is cached on disk."""
     return cast(Function, Kernel(function))
 
 
-def brief(function: Function) -> Function:
+def brief[Function: Callable[..., Any]](function: Function) -> Function:
     """A `kernel` that keeps the GIL, for work that takes less time than winning it back from another thread."""
     return cast(Function, Kernel(function, keeps_gil=True))
 
 
-def helper(function: Function) -> Function:
+def helper[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that only compiled code calls, and inline it there."""
     return cast(Function, Deferred(lambda: numba.njit(forceinline=True, **_OPTIONS)(function)))
 
 
-def apart(function: Function) -> Function:
+def apart[Function: Callable[..., Any]](function: Function) -> Function:
     """A `helper` that stays a call, to keep a rare case from crowding the registers of a tight loop."""
     return cast(Function, Deferred(lambda: numba.njit(**_OPTIONS)(function)))
 

@@ -7,17 +7,15 @@ Finding the form of a kernel's arguments costs microseconds, and each array cost
 from collections.abc import Callable, Iterator
 from itertools import count, islice
 from pkgutil import resolve_name
-from typing import Any, Generic, Protocol, TypeVar, cast
+from typing import Any, Protocol, cast
 
 import numpy as np
 
-from clickodds.compiled.decorator import Function, Kernel
+from clickodds.compiled.decorator import Kernel
 from clickodds.compiled.deferred import cgutils, intrinsic, our_types, types
 
-Content = TypeVar("Content")
 
-
-def direct(function: Function) -> Function:
+def direct[Function: Callable[..., Any]](function: Function) -> Function:
     """A `brief` kernel for the types of its first call. Later calls must pass the same types, and nothing checks."""
     return cast(Function, _Direct(Kernel(function, keeps_gil=True)))
 
@@ -41,13 +39,13 @@ class _Direct:
         return resolve_name, (f"{self._kernel.__module__}:{self._kernel.__reduce__()}",)
 
 
-class Held(int, Generic[Content]):
+class Held[Content](int):
     """Tuples of contiguous arrays and integers, as the address of a list of where they are. See `contents`."""
 
     content: Content  # which keeps the arrays alive
     words: Any
 
-    def __new__(cls, content: Content) -> "Held[Content]":
+    def __new__(cls, content: Content) -> Held[Content]:
         words = np.array(list(_words_of(content)), np.int64)
         held = super().__new__(cls, words.ctypes.data)
         held.content, held.words = content, words
@@ -86,7 +84,7 @@ def _contents(typing: Any, held: Any) -> Any:
 
 
 class _Opening(Protocol):
-    def __call__(self, held: Held[Content]) -> Content: ...
+    def __call__[Content](self, held: Held[Content]) -> Content: ...
 
 
 contents: _Opening = intrinsic(_contents)  # in a kernel, what was held

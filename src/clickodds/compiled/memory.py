@@ -1,15 +1,15 @@
 """Single machine instructions that Numba does not offer. None of them checks bounds."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias, cast
+from typing import Any, cast
 
 import numpy as np
 from llvmlite import ir
 
 from clickodds.compiled.deferred import cgutils, intrinsic, types
 
-Address: TypeAlias = int
-Word: TypeAlias = Any  # a uint64: Numba makes a float of a uint64 and an int64, so constants need a type too
+type Address = int
+type Word = Any  # a uint64: Numba makes a float of a uint64 and an int64, so constants need a type too
 
 signed = cast(Callable[[Any], int], np.int64)  # Numba's own int() leaves an unsigned number unsigned
 

@@ -5,14 +5,14 @@ reads as it does for one number. Lane counts must be constants. Nothing here che
 """
 
 from collections.abc import Callable, Iterable
-from typing import Any, TypeAlias
+from typing import Any
 
 from llvmlite import ir
 
 from clickodds.compiled.deferred import Deferred, extending, our_types, types
 from clickodds.compiled.memory import call_llvm
 
-Vector: TypeAlias = Any
+type Vector = Any
 
 ROUNDER = 1.5 * 2**52  # a float64 to which this is added is rounded to a whole number
 

@@ -1,10 +1,10 @@
 """A number of lanes that the caller of a kernel chooses. Each is compiled apart, when it is first used."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 from clickodds.compiled.deferred import intrinsic, types
 
-Width: TypeAlias = tuple[int, ...]  # as long as there are lanes, since a tuple's length is part of its type
+type Width = tuple[int, ...]  # as long as there are lanes, since a tuple's length is part of its type
 
 
 def _count_of(typing: Any, width: Any) -> Any:

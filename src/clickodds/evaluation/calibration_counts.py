@@ -106,7 +106,9 @@ class CalibrationCounts:
         sums.reshape(-1, 4)[state["cells"]] = state["sums"].reshape(-1, 4)
         cuts = np.cumsum(state["parts"])[:-1]
         self._rows_before, *rows = state["rows"].tolist()
-        *self._closed, last = map(Span, rows, np.split(state["keys"].copy(), cuts), np.split(sums, cuts))
+        *self._closed, last = map(
+            Span, rows, np.split(state["keys"].copy(), cuts), np.split(sums, cuts), strict=True
+        )
         self._open(last.keys[1:])
         self._rows = last.rows
         self._sums[: len(last.keys)] = last.sums

@@ -27,7 +27,7 @@ class Calibrator:
     pairs: Floats
 
     @classmethod
-    def of(cls, curves: Sequence[Floats], by: str | None = None, keys: Keys = _NO_KEYS) -> "Calibrator":
+    def of(cls, curves: Sequence[Floats], by: str | None = None, keys: Keys = _NO_KEYS) -> Calibrator:
         return cls(by, keys, np.cumsum([0, *map(len, curves)]), np.concatenate(curves))
 
     @property
@@ -50,7 +50,7 @@ class Calibrator:
         return {**column, "keys": self.keys, "starts": self.starts, "pairs": self.pairs.ravel()}
 
     @classmethod
-    def from_state(cls, state: Mapping[str, Array]) -> "Calibrator":
+    def from_state(cls, state: Mapping[str, Array]) -> Calibrator:
         keys, starts = np.array(state["keys"], np.uint64), np.array(state["starts"], np.int64)
         numbers = np.array(state["pairs"], np.float64)
         # Compiled code follows these offsets without checking them.

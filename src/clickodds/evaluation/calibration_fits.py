@@ -48,7 +48,7 @@ def fit_power(sums: Floats) -> Floats:
         expected = weight * np.exp(kappa * log_p)
         expected *= total / expected.sum()
         centred = log_p - expected @ log_p / total
-        step = (clicks @ centred + 1 - kappa) / (expected @ centred**2 + 1)
+        step = float((clicks @ centred + 1 - kappa) / (expected @ centred**2 + 1))
         kappa = min(max(kappa + min(max(step, -0.25), 0.25), _EXPONENTS[0]), _EXPONENTS[1])
         if abs(step) < 1e-9:
             break

@@ -1,10 +1,10 @@
 """What a calibration did, as it is saved and shown."""
 
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import msgspec
 
-Method: TypeAlias = Literal["power", "isotonic"]
+type Method = Literal["power", "isotonic"]
 
 
 class ReliabilityBin(msgspec.Struct, frozen=True):

@@ -207,7 +207,7 @@ class Evaluator:
 
     __setstate__ = restore
 
-    def select(self, names: Sequence[str]) -> "Evaluator":
+    def select(self, names: Sequence[str]) -> Evaluator:
         """A copy for some of the models, in the order given."""
         if unknown := [name for name in names if name not in self.models]:
             raise InputError(f"There is no model {unknown[0]!r}.{suggest(unknown[0], self.models)}")
@@ -220,7 +220,7 @@ class Evaluator:
         return self._gather([(self, model) for model in models])
 
     @staticmethod
-    def join(parts: Sequence["Evaluator"]) -> "Evaluator":
+    def join(parts: Sequence[Evaluator]) -> Evaluator:
         """One evaluator from several that `select` made, and that have since seen the same rows."""
         for part in parts:
             part._catch_up()
@@ -228,7 +228,7 @@ class Evaluator:
             raise InputError("Metrics cannot be joined unless they come from the same rows and slices.")
         return parts[0]._gather([(part, model) for part in parts for model in range(len(part.models))])
 
-    def _gather(self, sources: list[tuple["Evaluator", int]]) -> "Evaluator":
+    def _gather(self, sources: list[tuple[Evaluator, int]]) -> Evaluator:
         """This evaluator's rows and slots, with the given models of evaluators that share them."""
         gathered = Evaluator([source.models[model] for source, model in sources], self.slicings)
         histograms = [source._header().histograms[model] for source, model in sources]

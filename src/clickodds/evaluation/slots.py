@@ -1,6 +1,6 @@
 """Sums for each value of a slicing, in a fixed number of slots."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from clickodds.evaluation.terms import (
     term_count,
 )
 
-Records: TypeAlias = Any  # a structured array, whose fields a kernel reads as attributes
+type Records = Any  # a structured array, whose fields a kernel reads as attributes
 
 MOST_VALUES = 256
 POOL = 0  # the slot of the rows whose value has none
@@ -78,12 +78,12 @@ class SlotSums:
         self.holders["key"][1 : self.used] = merged
         _reindex(self.index, self.holders, self.used)
 
-    def copy_slots(self, other: "SlotSums") -> None:
+    def copy_slots(self, other: SlotSums) -> None:
         """Take from a tally with as many slots in use all that does not depend on the models."""
         self.holders[:], self.index[:], self.candidates[:] = other.holders, other.index, other.candidates
         self.sums[: self.used, :, :PREDICTED] = other.sums[: self.used, :, :PREDICTED]
 
-    def copy_model(self, model: int, other: "SlotSums", source: int) -> None:
+    def copy_model(self, model: int, other: SlotSums, source: int) -> None:
         self.sums[: self.used, :, model_terms(model)] = other.sums[: self.used, :, model_terms(source)]
         self.scores[: self.used, :, model] = other.scores[: self.used, :, source]
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Container, Mapping, Sequence
 from contextlib import suppress
 from enum import Enum
 from operator import itemgetter
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from clickodds.features.spelling import is_missing, spell
 from clickodds.logs.values import entries
 from clickodds.spec import find_column
 
-Record: TypeAlias = Mapping[str, Any]
+type Record = Mapping[str, Any]
 
 SEVERAL = (list, tuple, set, frozenset, np.ndarray)
 _MOST_KNOWN = 1000  # keys that are remembered beside the spec's

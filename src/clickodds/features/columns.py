@@ -44,7 +44,7 @@ class DictionaryKeys:
     def __reduce__(self) -> tuple[Any, ...]:
         return DictionaryKeys, ()
 
-    def get(self, column: "Column") -> Dictionary | None:
+    def get(self, column: Column) -> Dictionary | None:
         """None where the rows are to be hashed: the dictionary has faults, or is large and may not come again."""
         dictionary = column.array.dictionary
         identity = (
@@ -87,7 +87,7 @@ class Column:
     def objects(self, rows: Ints | None = None) -> list[Any]:
         return _objects(self.array if rows is None else call_function("take", [self.array, pa.array(rows)]))
 
-    def like(self, array: pa.Array, faults: Faults | None = None) -> "Column":
+    def like(self, array: pa.Array, faults: Faults | None = None) -> Column:
         return Column(self.name, array, self.faults if faults is None else faults, self.decimal_comma)
 
     def lane(self, dictionaries: DictionaryKeys | None = None) -> Lane:
@@ -216,7 +216,7 @@ class Column:
         distinct, codes = self._distinct()
         return np.array([read_time(cell, time_format) for cell in distinct], np.float64)[codes]
 
-    def _decoded(self) -> "Column":
+    def _decoded(self) -> Column:
         """Not `dictionary_decode`, which cannot read the views that Polars keeps text in."""
         return self.like(call_function("take", [self.like(self.array.dictionary).array, self.array.indices]))
 

@@ -37,7 +37,7 @@ class Entries(NamedTuple):
     values: Array
 
     @staticmethod
-    def allocate(rows: int, stored: int, dtype: DTypeLike) -> "Entries":
+    def allocate(rows: int, stored: int, dtype: DTypeLike) -> Entries:
         room = rows + stored + _LANES
         return Entries(np.zeros(rows + 1, np.int64), empty(room, dtype), empty(room, np.float32))
 

@@ -32,7 +32,7 @@ class Slicing(NamedTuple):
         """The value as people read it. This is slow: call it once for a value, not for each row."""
         return self.describe(self.cells[row].as_py()).strip() or "(missing)"
 
-    def take(self, rows: Ints) -> "Slicing":
+    def take(self, rows: Ints) -> Slicing:
         return Slicing(self.keys[rows], self.column.take(rows), self.describe)
 
 
@@ -57,7 +57,7 @@ class Rows:
         """How many have any weight."""
         return _count_positive(self.weight)
 
-    def take(self, rows: Ints) -> "Rows":
+    def take(self, rows: Ints) -> Rows:
         arrays = {part.name: getattr(self, part.name) for part in fields(self)}
         taken = {name: array[rows] for name, array in arrays.items() if isinstance(array, np.ndarray)}
         return Rows(**taken, slices={name: slicing.take(rows) for name, slicing in self.slices.items()})
@@ -83,14 +83,14 @@ class Features(NamedTuple):
     columns: Array  # uint16: each feature's column or cross, as an index into `Layout.names`
 
     @staticmethod
-    def allocate(rows: int, features: int) -> "Features":
+    def allocate(rows: int, features: int) -> Features:
         arrays = (empty(features, dtype) for dtype in (np.uint64, np.float32, np.uint16))
         return Features(np.zeros(rows + 1, np.int64), *arrays)
 
-    def between(self, first: int, end: int) -> "Features":
+    def between(self, first: int, end: int) -> Features:
         return self._replace(offsets=self.offsets[first : end + 1])
 
-    def take(self, rows: Ints) -> "Features":
+    def take(self, rows: Ints) -> Features:
         sizes = np.diff(self.offsets)[rows]
         offsets = np.append(0, np.cumsum(sizes))
         picks = np.repeat(self.offsets[rows] - offsets[:-1], sizes) + np.arange(offsets[-1])
@@ -120,5 +120,5 @@ class Examples(NamedTuple):
         """The features, perhaps with no keys, which for a `Grid` take time to write."""
         return self[1]
 
-    def take(self, rows: Ints) -> "Examples":
+    def take(self, rows: Ints) -> Examples:
         return Examples(self.rows.take(rows), self.features.take(rows))

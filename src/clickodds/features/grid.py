@@ -17,7 +17,7 @@ class Grid(Examples):
 
     lanes: list[Lane]
 
-    def __new__(cls, rows: Rows, outline: Features, lanes: list[Lane]) -> "Grid":
+    def __new__(cls, rows: Rows, outline: Features, lanes: list[Lane]) -> Grid:
         grid = super().__new__(cls, rows, outline)
         grid.lanes = lanes
         return grid

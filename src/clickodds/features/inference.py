@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from datetime import date
 from functools import cached_property
 from itertools import compress
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +18,7 @@ from clickodds.features.spelling import show
 from clickodds.features.times import CLOCKS, EXCEL, UNITS, time_formats
 from clickodds.spec import Kind
 
-Guess: TypeAlias = Kind | Literal["row id", "query id", "nested", "duration", "formatted number"]
+type Guess = Kind | Literal["row id", "query id", "nested", "duration", "formatted number"]
 
 _FEW = 32  # distinct whole numbers are best kept apart, even if they are counts
 _QUOTED = 300  # values that are looked at as text

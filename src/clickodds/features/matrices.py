@@ -1,7 +1,7 @@
 """Rows of a NumPy or SciPy matrix: by the places of their columns, or with the keys that LIBSVM text would have."""
 
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -32,7 +32,7 @@ from clickodds.features.spelling import integer_key
 from clickodds.features.trials import transform
 from clickodds.spec.settings import Trials
 
-Chosen: TypeAlias = slice | Ints  # some rows of a matrix
+type Chosen = slice | Ints  # some rows of a matrix
 
 NAMESPACE = "_"  # the one column that a matrix is
 

@@ -33,7 +33,7 @@ class Namespaces(NamedTuple):
     categories: Ints  # the addresses of those that have a feature for "missing"
 
     @staticmethod
-    def of(seeds: Keys, sliced: list[int], categories: list[int]) -> "Namespaces":
+    def of(seeds: Keys, sliced: list[int], categories: list[int]) -> Namespaces:
         entries = np.empty((len(seeds) + MAX_NAMESPACES, _ENTRY // 8), np.int64)
         table = Namespaces(
             entries,

@@ -91,7 +91,7 @@ class RecordEncoder:
 
     def encode(self, rows: list[Record] | tuple[Record], context: Workspace = _NO_CONTEXT) -> Workspace:
         return self.encode_plain(rows, context, self.binder.knows) or self.encode_cells(
-            list(map(self.binder.cells, rows, range(len(rows)))), context
+            list(map(self.binder.cells, rows, range(len(rows)), strict=True)), context
         )
 
     def encode_plain(
@@ -117,7 +117,7 @@ class RecordEncoder:
         return space if self._plain or self._finish(space, _NO_CONTEXT) else None
 
     @cached_property
-    def _json(self) -> "JsonCells":
+    def _json(self) -> JsonCells:
         from clickodds.features.json_cells import JsonCells
 
         return JsonCells([slot[:2] for slot in self._slots], self._held.content)

@@ -72,7 +72,7 @@ def _parse(text: str, time_format: str) -> float:
             moment = datetime.fromisoformat(text.removesuffix(" UTC"))
         else:
             moment = datetime.strptime(text.removesuffix(".0") if text[:-2].isdigit() else text, time_format)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return math.inf
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
 

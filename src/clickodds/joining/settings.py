@@ -38,7 +38,7 @@ class JoinSettings(msgspec.Struct, frozen=True):
         click_on: str | Sequence[str] | None = None,
         click_time: str | None = None,
         time_format: str | None = None,
-    ) -> "JoinSettings":
+    ) -> JoinSettings:
         """Each is the option of `clickodds join` that has its name. A number is seconds."""
         ids, click_ids = (
             (names,) if isinstance(names, str) else tuple(names) for names in (on, click_on or on)

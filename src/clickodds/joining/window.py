@@ -25,7 +25,7 @@ class Part(NamedTuple):
     table: pa.Table
 
     @staticmethod
-    def of(rank: int, table: pa.Table) -> "Part":
+    def of(rank: int, table: pa.Table) -> Part:
         span = pc.min_max(table[TIME]).as_py()
         return Part(rank, span["min"], span["max"], table)
 

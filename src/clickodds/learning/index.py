@@ -78,7 +78,7 @@ class KeyIndex:
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "lookup"}
 
-    def resized(self, capacity: int) -> "KeyIndex":
+    def resized(self, capacity: int) -> KeyIndex:
         """Another, which uses this up. Buckets are in the order of their keys, so both are walked once."""
         index = KeyIndex(capacity, np.zeros(0, np.uint64))
         index.size, index.lookup = self.size, Lookup(index.buckets, self.lookup.front)

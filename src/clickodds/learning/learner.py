@@ -202,7 +202,7 @@ class Learner:
         keys[FIRST_ROW - 1] = keys[INTERCEPT_ROW]
         return keys[FIRST_ROW - 1 :]
 
-    def changed(self, spec: Spec) -> "Learner":
+    def changed(self, spec: Spec) -> Learner:
         """The same weights under other rates, penalties, features or limit."""
         learner = Learner(spec, self.state())
         learner.rule.adopt(learner.table.rows, self.rule, self.steps)
@@ -213,7 +213,7 @@ class Learner:
         old, self.spec, self.rule = self.rule, spec, make_rule(spec, Layout(spec))
         self.rule.adopt(self.table.rows, old, self.steps)
 
-    def extract(self, variant: int, spec: Spec) -> "Learner":
+    def extract(self, variant: int, spec: Spec) -> Learner:
         """One variant as a learner of its own, for the `spec` that describes it alone."""
         state = self.state()
         rows = self.rule.extract(self.table.rows, variant, make_rule(spec, Layout(spec)))

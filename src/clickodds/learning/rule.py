@@ -59,11 +59,11 @@ class Rule(ABC):
         """The weight of each row after `step` examples, and its learning rate unless `rates` is empty."""
 
     @abstractmethod
-    def adopt(self, state: Bytes, old: "Rule", step: int) -> None:
+    def adopt(self, state: Bytes, old: Rule, step: int) -> None:
         """Rewrite state that was learned under other settings, so that a new rate moves no weight."""
 
     @abstractmethod
-    def extract(self, state: Bytes, variant: int, alone: "Rule") -> Bytes:
+    def extract(self, state: Bytes, variant: int, alone: Rule) -> Bytes:
         """One variant's state as that of a model of its own. A row that it never used is all zeros."""
 
     def fields(self, state: Bytes) -> Array:

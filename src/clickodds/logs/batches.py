@@ -7,7 +7,7 @@ A batch counts from its own first line, since chunks are decoded in parallel.
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +15,7 @@ import pyarrow as pa
 from clickodds.compiled import Bytes, Flags, Ints
 from clickodds.logs.split_rows import SplitRows
 
-Dialect: TypeAlias = Literal["vw", "libsvm", "libffm"]
+type Dialect = Literal["vw", "libsvm", "libffm"]
 
 
 class Reject(NamedTuple):
@@ -44,7 +44,7 @@ class TableBatch:
     def table(self) -> pa.RecordBatch:
         return as_table(self.cells)
 
-    def between(self, first: int, end: int) -> "TableBatch":
+    def between(self, first: int, end: int) -> TableBatch:
         """The lines from `first` up to `end`, as a batch that counts from `first`."""
         low, high = np.searchsorted(self.lines, [first, end])
         rejects = [bad._replace(line=bad.line - first) for bad in self.rejects if first <= bad.line < end]
@@ -76,13 +76,13 @@ class TextBatch:
     def line_count(self) -> int:
         return len(self.starts) - 1
 
-    def between(self, first: int, end: int) -> "TextBatch":
+    def between(self, first: int, end: int) -> TextBatch:
         """The lines from `first` up to `end`."""
         start = self.starts[first]
         return TextBatch(self.padded[start:], self.starts[first : end + 1] - start, self.dialect)
 
 
-Batch: TypeAlias = TableBatch | TextBatch
+type Batch = TableBatch | TextBatch
 
 
 def as_table(cells: pa.RecordBatch | SplitRows) -> pa.RecordBatch:

@@ -148,7 +148,7 @@ def _convert(series: Any) -> Any:
                 values, pa.BaseExtensionType
             ):  # periods are better as text
                 return without_views(converted)
-        except (pa.ArrowException, TypeError, OverflowError):
+        except pa.ArrowException, TypeError, OverflowError:
             pass  # sparse columns and categories of mixed types, among others
     return series.to_numpy(object)
 

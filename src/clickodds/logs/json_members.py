@@ -39,14 +39,14 @@ class Members(SplitRows):
     def nbytes(self) -> int:
         return self.bounds.nbytes + int((self.bounds[:, 1::2] - self.bounds[:, ::2]).sum())
 
-    def slice(self, first: int, count: int) -> "Members":
+    def slice(self, first: int, count: int) -> Members:
         rows, hard = (
             slice(first, first + count),
             {name: own.slice(first, count) for name, own in self.hard.items()},
         )
         return replace(self, bounds=self.bounds[rows], kinds=self.kinds[rows], hard=hard)
 
-    def take(self, rows: Ints | list[int]) -> "Members":
+    def take(self, rows: Ints | list[int]) -> Members:
         hard = {name: own.take(np.asarray(rows, np.int64)) for name, own in self.hard.items()}
         return replace(self, bounds=self.bounds[rows], kinds=self.kinds[rows], hard=hard)
 

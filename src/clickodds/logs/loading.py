@@ -1,7 +1,7 @@
 """A block of text in memory, with its lines found."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -29,7 +29,7 @@ class Range:
         return self.end - self.start
 
 
-Block: TypeAlias = Range | bytes
+type Block = Range | bytes
 
 
 class Text(NamedTuple):

@@ -106,7 +106,7 @@ def decode(columns: Sequence[list[Stretch]]) -> list[pa.Array]:
     require((room := sum(page.size for each in texts for page, _, _ in each.pieces)) < 2**31)
     # Apart, so that the block has one size in every batch, and the same pages serve again.
     block, characters = pa.py_buffer(empty(starts[-1], np.uint8)), empty(room + SLACK, np.uint8)
-    buffers = list(map(block.slice, starts, sizes))
+    buffers = list(map(block.slice, starts[:-1], sizes, strict=True))
     outputs = list(zip(buffers[0::2], buffers[1::2], strict=True))
 
     jobs = []

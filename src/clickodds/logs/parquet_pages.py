@@ -100,7 +100,7 @@ def _decompressed(data: pa.Buffer, size: int, codec: str | None) -> pa.Buffer:
         require(size == int.from_bytes(memoryview(data)[-4:], "little"))
     try:
         return pa.decompress(data, size, codec)
-    except (OSError, pa.ArrowException):
+    except OSError, pa.ArrowException:
         raise UnusualError from None
 
 

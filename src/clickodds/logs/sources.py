@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import PurePath
-from typing import TypeAlias
 
 import pyarrow as pa
 from isal import isal_zlib
@@ -28,7 +27,7 @@ _SUFFIXES = {f".{name}": name for name in FORMATS} | {
 _CODECS = {".gz": "gzip", ".zst": "zstd", ".bz2": "bz2", ".lz4": "lz4"}
 _BRIEF_BYTES, _CELL_BYTES, _PACKING = 2**21, 4, 8
 
-Wanted: TypeAlias = Callable[[str], bool] | None  # which columns to decode; None is all
+type Wanted = Callable[[str], bool] | None  # which columns to decode; None is all
 
 
 def read_suffixes(name: str) -> tuple[str | None, str | None]:
@@ -84,7 +83,7 @@ class Sequel(partial[Batch]):
     """A chunk's work that is cheap only in the process that decoded the chunk before it."""
 
 
-Cut: TypeAlias = tuple[float | None, Callable[[Wanted], Batch]]  # a chunk's progress and work
+type Cut = tuple[float | None, Callable[[Wanted], Batch]]  # a chunk's progress and work
 
 
 @dataclass(frozen=True)

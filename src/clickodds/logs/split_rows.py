@@ -38,10 +38,10 @@ class SplitRows:
     def nbytes(self) -> int:
         return self.bounds.nbytes + int((self.bounds[:, -1] - self.bounds[:, 0]).sum())
 
-    def slice(self, first: int, count: int) -> "SplitRows":
+    def slice(self, first: int, count: int) -> SplitRows:
         return replace(self, bounds=self.bounds[first : first + count])
 
-    def take(self, rows: Ints | list[int]) -> "SplitRows":
+    def take(self, rows: Ints | list[int]) -> SplitRows:
         return replace(self, bounds=self.bounds[rows])
 
     def texts(self, name: str) -> list[str]:
@@ -66,7 +66,7 @@ class SplitColumn:
     def array(self) -> pa.Array:
         return self.rows.columns([self.name])[self.name]
 
-    def take(self, rows: Ints) -> "SplitColumn":
+    def take(self, rows: Ints) -> SplitColumn:
         return SplitColumn(self.rows.take(rows), self.name)
 
 

@@ -93,7 +93,7 @@ def _choose(lines: list[bytes], format: str | None, options: ReadOptions) -> tup
         if re.match(rb"\s*(\[\s*(\{|$)|\{\s*$)", start):
             raise InputError("it is one JSON document. JSON Lines has one whole object on each line.")
         return JsonLines(lines), 0
-    if format in get_args(Dialect):
+    if format in get_args(Dialect.__value__):
         return SparseText(cast(Dialect, format), lines), 0
     return find_layout(lines, format, options)
 

@@ -93,7 +93,7 @@ def column_of(values: Sequence[Any]) -> pa.Array:
     if len(types) <= 1 and not collections:
         try:
             return pa.array(values)
-        except (OverflowError, pa.ArrowException):
+        except OverflowError, pa.ArrowException:
             pass
     return _text(values)
 

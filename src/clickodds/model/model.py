@@ -170,7 +170,7 @@ class Model(Predicting):
             self._forget()
         return self._calibration
 
-    def with_calibrator(self, calibrator: Calibrator | None, report: CalibrationReport | None) -> "Model":
+    def with_calibrator(self, calibrator: Calibrator | None, report: CalibrationReport | None) -> Model:
         """A copy that scores through another calibrator, or through none. An export's copy shares its weights."""
         contents, old = self.contents(), self.spec.calibration
         if calibrator and calibrator.by not in (None, old.by):  # every scoring path must now read that column
@@ -193,7 +193,7 @@ class Model(Predicting):
             self._trainer = old.changed(new, old.learner.changed(new), old.spec.models)
             self._drop_calibrator()
 
-    def variant(self, name: str) -> "Model":
+    def variant(self, name: str) -> Model:
         """A copy of one variant, as a model of its own that can go on learning."""
         trainer, model = self._trained(), Model(variant_alone(self.spec, name))
         learner = trainer.learner.extract(self.spec.models.index(name), model.spec)
@@ -215,7 +215,7 @@ class Model(Predicting):
         uncertainty: bool = False,
         variant: str | None = None,
         raw: bool = False,
-    ) -> "Model":
+    ) -> Model:
         """Write a file that only scores, and return it as `load` opens it.
 
         Weights take 32 or 16 `bits`. Under a `max_size` such as "50MB", those that matter most are kept.
@@ -238,7 +238,7 @@ class Model(Predicting):
         return _with_calibration(contents, self._calibrator, self._calibration)
 
     @staticmethod
-    def restore(contents: Contents) -> "Model":
+    def restore(contents: Contents) -> Model:
         model = Model(parse_spec(contents.texts["spec"]))
         if "export" in contents.texts:
             model._export = Export.restore(contents)

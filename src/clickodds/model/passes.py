@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from math import inf
-from typing import Any, TypeVar
+from typing import Any
 
 from clickodds.compiled import Floats
 from clickodds.errors import InputError
@@ -22,8 +22,6 @@ from clickodds.pipeline.reading import Piece, Reader, Visit
 from clickodds.pipeline.threads import Workers
 from clickodds.pipeline.trainer import Tally, Trainer
 from clickodds.spec import Spec
-
-Outcome = TypeVar("Outcome")
 
 _MOST_NAMED = 5  # of the files that are passed over
 
@@ -61,7 +59,7 @@ class Reading:
 
         return connect(self.ray).reader(visits, workers, number, self.batch_rows)
 
-    def learners(self, trainer: Trainer, watcher: "Watcher") -> AbstractContextManager[None]:
+    def learners(self, trainer: Trainer, watcher: Watcher) -> AbstractContextManager[None]:
         """Inside this, a cluster's nodes hold the trainer's variants."""
         if self.ray is None:
             return nullcontext()
@@ -137,7 +135,7 @@ def learn(trainer: Trainer, reader: Reader, watcher: Watcher, keep: Sequence[str
             )
 
 
-def score(
+def score[Outcome](
     spec: Spec,
     required: Sequence[str],
     data: Any,

@@ -176,7 +176,7 @@ class Predicting(ABC):
         return compare({CONTROL: self}, data, **{"slices": self.spec.slices, **options})
 
     def export_cost(
-        self, export: "Predicting", data: Any, *, variant: str | None = None, **options: Any
+        self, export: Predicting, data: Any, *, variant: str | None = None, **options: Any
     ) -> Result:
         """What exporting cost: the metrics of this model, as the control, beside those of its `export`."""
         return compare({CONTROL: self, "export": export}, data, variants={CONTROL: variant}, **options)

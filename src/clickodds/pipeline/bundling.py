@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from clickodds.errors import InputError
 from clickodds.logs import Batch, Chunk, Source
@@ -27,8 +27,8 @@ class Whole(NamedTuple):
 
 
 # With the share of all the sources that is read after it. No chunk, and no batch, is the end of a source.
-Step: TypeAlias = tuple[Visit, Chunk | None, float | None]
-Decoded: TypeAlias = tuple[Visit | list[Whole], Batch | None, float | None]
+type Step = tuple[Visit, Chunk | None, float | None]
+type Decoded = tuple[Visit | list[Whole], Batch | None, float | None]
 
 
 class Job(NamedTuple):

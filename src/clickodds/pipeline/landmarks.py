@@ -31,7 +31,7 @@ class Landmarks(msgspec.Struct):
             self.marks = marks[np.append(True, marks[1:] != marks[:-1])][:KEPT_MARKS].tobytes()
         self.position = tuple(position.tolist())
 
-    def overlaps(self, other: "Landmarks") -> bool:
+    def overlaps(self, other: Landmarks) -> bool:
         """Whether a stretch of these rows is among the other's. Labels that go in a cycle prove nothing."""
         marks, runs = self._marks(), self.position[-1]
         varied = len(marks) >= min(KEPT_MARKS, (runs - _RUNS) / 4)

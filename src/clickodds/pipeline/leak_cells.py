@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +17,7 @@ from clickodds.pipeline.sample import Sample
 from clickodds.spec import Spec
 
 # Some columns, their cells on the tested rows, and which of those rows were clicked.
-Group: TypeAlias = tuple[Sequence[str], Cells, Flags]
+type Group = tuple[Sequence[str], Cells, Flags]
 
 _FEWEST_CLICKS, _FEWEST_UNCLICKED = 5, 20
 _PLAIN = {form.id for form in (pa.binary(), pa.string(), pa.int32(), pa.int64(), pa.float32(), pa.float64())}

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate, chain
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -19,8 +19,6 @@ from clickodds.pipeline.bundling import Decoded, Job, Whole, jobs_of
 from clickodds.pipeline.bundling import Visit as Visit
 from clickodds.pipeline.journal import RejectedRow
 from clickodds.pipeline.threads import Workers
-
-Outcome = TypeVar("Outcome")
 
 _MOST_CELLS = 1 << 21  # in a batch of a table
 _FEWEST_LINES = 2048
@@ -56,7 +54,7 @@ class Placed(NamedTuple):
     place: Place
     batch: Batch | None  # None for the last of a source
 
-    def between(self, first: int, end: int) -> "Placed":
+    def between(self, first: int, end: int) -> Placed:
         assert self.batch is not None
         place, batch = self.place, self.batch.between(first, end)
         before = int(self.batch.lines.searchsorted(first)) if isinstance(self.batch, TableBatch) else first
@@ -71,7 +69,7 @@ class Placed(NamedTuple):
         )
         return Placed(place, batch)
 
-    def apart(self) -> Iterator["Placed"]:
+    def apart(self) -> Iterator[Placed]:
         """As if each of its files had been decoded alone."""
         if not self.place.files:
             yield self
@@ -126,7 +124,7 @@ class Reader:
         self._placed = chain(_draining(head.copy()), self._placed)
         return head
 
-    def map(
+    def map[Outcome](
         self, encoder: Encoder, then: Callable[[Piece], Outcome], *, sample: bool = False
     ) -> Iterator[Outcome]:
         """Each piece, put through `then` on the thread that encoded it."""

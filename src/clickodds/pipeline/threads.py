@@ -9,12 +9,8 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from types import TracebackType
-from typing import TypeVar
 
 from clickodds.compiled.arrays import free_spares
-
-Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
 
 _MOST_THREADS = 4  # by default. More only wait for the one learner, and hold batches while they do
 _FEWEST_TRAILING_ROWS, _MOST_TRAILING = 2048, 3
@@ -25,12 +21,11 @@ class Workers:
     """A pool of `threads` that stages share. With one, all the work is done by the caller."""
 
     def __init__(self, threads: int | None = None, by_default: int = _MOST_THREADS) -> None:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        self.threads = threads or min(cores, by_default)
+        self.threads = threads or min(os.process_cpu_count() or 1, by_default)
         self._pool = ThreadPoolExecutor(self.threads, "clickodds", _give_way)
         self._closed = False
 
-    def __enter__(self) -> "Workers":
+    def __enter__(self) -> Workers:
         return self
 
     def __exit__(
@@ -40,7 +35,7 @@ class Workers:
         self._pool.shutdown(cancel_futures=True)
         free_spares()
 
-    def map(
+    def map[Item, Outcome](
         self, function: Callable[[Item], Outcome], items: Iterable[Item], ahead: int = 0
     ) -> Iterator[Outcome]:
         """Each outcome as soon as it is ready, however slowly items come, with a few, or `ahead`, waiting."""
@@ -57,7 +52,7 @@ class Workers:
                 raise entry
             yield entry.result()
 
-    def _feed(
+    def _feed[Item, Outcome](
         self,
         function: Callable[[Item], Outcome],
         items: Iterable[Item],

@@ -58,7 +58,7 @@ class Tally:
         else:
             self.trailing.do(partial(self._evaluator.update, rows, p), len(rows))
 
-    def carry_present(self, old: "Tally", spec: Spec, *, had_new: bool) -> None:
+    def carry_present(self, old: Tally, spec: Spec, *, had_new: bool) -> None:
         """Take over the counts of `old`, for the columns of `spec`. Its rows had all the new ones, or none."""
         rows, *counts = old.present.tolist()
         present, self.columns = dict(zip(old.columns, counts, strict=True)), list(Layout(spec).kinds)
@@ -114,7 +114,7 @@ class Trainer:
         self.spec = spec
         self.tally.carry_present(self.tally, spec, had_new=False)
 
-    def changed(self, spec: Spec, learner: Learner, models: list[str]) -> "Trainer":
+    def changed(self, spec: Spec, learner: Learner, models: list[str]) -> Trainer:
         """This history under another spec, whose models were called `models` here."""
         trainer = Trainer(
             spec, learner, msgspec.json.decode(msgspec.json.encode(self.tally.journal), type=Journal)
@@ -132,7 +132,7 @@ class Trainer:
         return Contents(texts, arrays | nest("counts", self.counts.state()) | {"present": self.tally.present})
 
     @staticmethod
-    def restore(contents: Contents) -> "Trainer":
+    def restore(contents: Contents) -> Trainer:
         spec, arrays = parse_spec(contents.texts["spec"]), contents.arrays
         journal = msgspec.json.decode(contents.texts["journal"], type=Journal)
         trainer = Trainer(spec, Learner(spec, part_of("learner", arrays)), journal)

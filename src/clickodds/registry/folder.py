@@ -14,7 +14,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
@@ -22,8 +22,6 @@ from clickodds.errors import InputError, ModelFileError, suggest
 from clickodds.files import replacing, sync
 from clickodds.registry.records import Event, Pointer, Version, label_of, now
 from clickodds.store import MODEL_FILE, read_file
-
-Record = TypeVar("Record")
 
 EXPORT_FILE, VERSION_FILE = "export.odds", "version.json"
 
@@ -224,7 +222,7 @@ class Registry:
             yield
 
 
-def read_record(path: Path, kind: type[Record]) -> Record:
+def read_record[Record](path: Path, kind: type[Record]) -> Record:
     try:
         return msgspec.json.decode(path.read_bytes(), type=kind)
     except (OSError, msgspec.DecodeError) as error:

@@ -1,13 +1,13 @@
 """What a registry keeps about each model, as JSON that people can read."""
 
 from datetime import UTC, datetime
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import msgspec
 
 from clickodds.evaluation import Metrics
 
-Outcome: TypeAlias = Literal["passed", "failed", "too little data"]
+type Outcome = Literal["passed", "failed", "too little data"]
 
 
 def now() -> datetime:

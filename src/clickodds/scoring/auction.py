@@ -69,7 +69,7 @@ def _check(slots: int | None, reserve: float, exploration: float) -> None:
 def _read_bids(bids: Sequence[float] | Floats, count: int) -> Floats:
     try:
         offers = np.asarray(bids, np.float64)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         raise InputError("bids must be numbers.") from None
     if offers.shape != (count,):
         raise InputError(f"bids must have a number for each of the {count} candidates.")

@@ -46,7 +46,7 @@ class FrozenWeights:
     @classmethod
     def of(
         cls, keys: Keys, values: Floats, intercept: Floats, unseen_rate: float, bits: int
-    ) -> "FrozenWeights":
+    ) -> FrozenWeights:
         """`values` has a row for each key: its weight, and perhaps its rate. `intercept` has both."""
         order, largest = np.argsort(keys), float(np.finfo(WIDTHS[bits]).max)
         top_bits = max(1, (len(keys) // _KEYS_PER_ENTRY).bit_length())

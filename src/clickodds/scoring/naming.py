@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from itertools import combinations_with_replacement, groupby, product
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from clickodds.features.times import read_time
 from clickodds.logs.values import entries
 from clickodds.spec import Layout, Spec, cross_name
 
-Names: TypeAlias = Callable[[int, int], str]  # a column's number and a key, to the feature's value
+type Names = Callable[[int, int], str]  # a column's number and a key, to the feature's value
 
 MISSING, UNNAMED = "(missing)", "(unnamed)"
 _SPACES = re.compile(r"[\x00-\x20]+")

@@ -2,7 +2,6 @@
 
 from collections.abc import Container, Sequence
 from functools import cached_property, partial
-from typing import TypeAlias
 
 from clickodds.compiled import Floats
 from clickodds.errors import ClickoddsError
@@ -15,7 +14,7 @@ from clickodds.scoring.naming import Namer
 from clickodds.scoring.scorer import NO_UNCERTAINTY, Scorer, Scores
 from clickodds.scoring.usage import Usage
 
-Halves: TypeAlias = tuple[RecordEncoder, RecordEncoder]  # for a context, and for its candidates
+type Halves = tuple[RecordEncoder, RecordEncoder]  # for a context, and for its candidates
 
 _MOST_SPLITS = 16  # ways of dividing the columns between a context and its candidates that are kept ready
 
@@ -126,7 +125,7 @@ class RecordScorer:
 
 
 def _as_dicts(rows: list[Record]) -> list[Record]:
-    return rows if set(map(type, rows)) == {dict} else list(map(as_dict, rows, range(len(rows))))
+    return rows if set(map(type, rows)) == {dict} else list(map(as_dict, rows, range(len(rows)), strict=True))
 
 
 def _encode_context(encoder: RecordEncoder, context: Record) -> Workspace:

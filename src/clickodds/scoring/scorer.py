@@ -1,7 +1,7 @@
 """Features to probabilities, changing nothing."""
 
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,8 +22,8 @@ from clickodds.learning.rule import LANES, sigmoid
 from clickodds.scoring.frozen import FrozenWeights
 from clickodds.spec import Layout, Spec
 
-Weights: TypeAlias = Learner | FrozenWeights
-Curves: TypeAlias = tuple[Keys, Ints, Floats]  # a calibrator's arrays
+type Weights = Learner | FrozenWeights
+type Curves = tuple[Keys, Ints, Floats]  # a calibrator's arrays
 
 NO_UNCERTAINTY = "This export has no uncertainty scores. Make it again with --uncertainty."
 

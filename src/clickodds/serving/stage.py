@@ -82,7 +82,7 @@ class Stager:
                 else:
                     model.export(self._stage / file, uncertainty=True)
                 Served(version, self._stage / file)  # it scores, and is compiled here and not by every worker
-        except (OSError, MemoryError):  # no fault of the file's, so it is tried again
+        except OSError, MemoryError:  # no fault of the file's, so it is tried again
             self._seen = ()
             raise
         self._announce(version=version, file=file, loaded=self.status.loaded + 1, refusal=None)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from datetime import date
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeAlias, TypeVar
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
@@ -13,8 +13,7 @@ from clickodds.errors import SpecError, suggest
 from clickodds.spec import Kind
 from clickodds.spec.toml import read_toml
 
-Status: TypeAlias = Literal["candidate", "allowed", "deprecated"]
-Table = TypeVar("Table")
+type Status = Literal["candidate", "allowed", "deprecated"]
 
 
 class _Version(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -112,7 +111,7 @@ class Catalogue:
 
 
 def read_catalogue(path: str | os.PathLike[str]) -> Catalogue:
-    def checked(table: Any, kind: type[Table], place: str) -> Table:
+    def checked[Table](table: Any, kind: type[Table], place: str) -> Table:
         try:
             return msgspec.convert(table, kind)
         except msgspec.ValidationError as error:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 from datetime import UTC, date, datetime
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import msgspec
 
@@ -14,8 +14,8 @@ from clickodds.spec import Kind, Spec
 OURS = "clickodds"
 _MOST_HINTS = 10
 
-Level: TypeAlias = Literal["error", "warning", "advice"]
-Cause: TypeAlias = Literal[
+type Level = Literal["error", "warning", "advice"]
+type Cause = Literal[
     "unknown", "unavailable", "expired", "deprecated", "candidate", "undeclared", "kind", "newer", "inferred"
 ]
 
@@ -34,7 +34,7 @@ class Consumer(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     infers: bool = False  # it will take more columns from its first rows
 
     @staticmethod
-    def of(spec: Spec, name: str, version: int | None = None) -> "Consumer":
+    def of(spec: Spec, name: str, version: int | None = None) -> Consumer:
         kinds = {column: kind for column, kind in spec.features.items() if not spec.ignores(column)}
         return Consumer(
             name=name,

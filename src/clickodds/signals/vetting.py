@@ -130,7 +130,7 @@ def _kinds(signal: str, entry: Signal | None, sample: Sample) -> dict[str, Kind]
         if not (column := find_column(wanted, offered)):
             raise InputError(f"The first rows have no column {wanted!r}.{suggest(wanted, offered)}")
         guess = "list" if not sample.tables else entry.kind if entry else sample.profile(column).guess()
-        kinds[column] = next((kind for kind in get_args(Kind) if kind == guess), "category")
+        kinds[column] = next((kind for kind in get_args(Kind.__value__) if kind == guess), "category")
     return kinds
 
 

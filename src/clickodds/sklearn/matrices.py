@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -27,8 +27,6 @@ from clickodds.scoring import Scorer
 from clickodds.scoring.by_column import ColumnScorer
 from clickodds.sklearn.targets import Targets
 from clickodds.spec import Layout, Spec, read_spec
-
-Outcome = TypeVar("Outcome")
 
 _BATCH = 1 << 19  # features
 
@@ -138,7 +136,7 @@ class _FirstRows:
     whole: bool
 
     @staticmethod
-    def of(matrix: Matrix, targets: Targets, order: Ints | None) -> "_FirstRows":
+    def of(matrix: Matrix, targets: Targets, order: Ints | None) -> _FirstRows:
         first = np.arange(min(matrix.height, SAMPLE_ROWS)) if order is None else order[:SAMPLE_ROWS]
         chosen = first[: 1 + matrix.sizes[first].cumsum().searchsorted(SAMPLE_CELLS)]
         return _FirstRows(matrix, targets, chosen, len(chosen) == matrix.height)
@@ -165,7 +163,7 @@ def _runs(matrix: Matrix, order: Ints | None, spec: Spec) -> list[Chosen]:
     return [run if order is None else order[run] for run in runs]
 
 
-def _ahead(work: Callable[[Chosen], Outcome], runs: list[Chosen]) -> Iterator[Outcome]:
+def _ahead[Outcome](work: Callable[[Chosen], Outcome], runs: list[Chosen]) -> Iterator[Outcome]:
     """What `work` makes of each run, worked out on other threads."""
     with Workers(None if len(runs) > 1 else 1) as workers:
         yield from workers.map(work, runs)

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Collection, Iterable, Sequence
 from itertools import compress, islice, product
-from typing import TypeAlias
 
 from msgspec.structs import replace
 
@@ -13,7 +12,7 @@ from clickodds.spec.settings import Kind, Spec, Variant, matches
 INTERCEPT = "(intercept)"
 MAX_COLUMNS = 60_000  # with crosses. A feature's column is a 16-bit number
 
-Members: TypeAlias = tuple[str, ...]
+type Members = tuple[str, ...]
 
 
 class Layout:

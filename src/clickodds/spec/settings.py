@@ -2,7 +2,7 @@
 
 import re
 from fnmatch import fnmatchcase
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
@@ -10,15 +10,15 @@ CONTROL = "control"  # the name of the base model
 ENSEMBLE = "ensemble"  # the name of the mean of the variants, under bagging
 RATES = ("alpha", "beta", "l1", "l2")
 
-Kind: TypeAlias = Literal["category", "number", "value", "words", "list", "time"]
-Rule: TypeAlias = Literal[
+type Kind = Literal["category", "number", "value", "words", "list", "time"]
+type Rule = Literal[
     "ftrl", "ogd", "ogd-global", "ogd-l1", "ogd-count", "truncation", "truncated-gradient", "fobos", "rda"
 ]
-Auto: TypeAlias = Literal["auto"]
-Rate: TypeAlias = Annotated[float, Meta(ge=1e-12, le=1e6)]
-Penalty: TypeAlias = Annotated[float, Meta(ge=0, le=1e12)]
-Share: TypeAlias = Annotated[float, Meta(ge=1e-6, le=1)]
-Cross: TypeAlias = Annotated[tuple[str, ...], Meta(min_length=2, max_length=8)]
+type Auto = Literal["auto"]
+type Rate = Annotated[float, Meta(ge=1e-12, le=1e6)]
+type Penalty = Annotated[float, Meta(ge=0, le=1e12)]
+type Share = Annotated[float, Meta(ge=1e-6, le=1)]
+type Cross = Annotated[tuple[str, ...], Meta(min_length=2, max_length=8)]
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 _UNITS |= {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}

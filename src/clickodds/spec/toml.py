@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeAlias, get_args, get_origin, get_type_hints
+from typing import Any, Literal, NamedTuple, TypeAliasType, get_args, get_origin, get_type_hints
 
 import msgspec
 import tomli_w
@@ -17,7 +17,7 @@ from clickodds.errors import SpecError, suggest
 from clickodds.spec.checks import check
 from clickodds.spec.settings import Spec
 
-SpecSource: TypeAlias = Spec | Mapping[str, Any] | str | os.PathLike[str] | None
+type SpecSource = Spec | Mapping[str, Any] | str | os.PathLike[str] | None
 
 _BY_COLUMN = ("features", "assume", "baseline", "time_formats")  # their keys are columns, which may hold dots
 _NAME_LISTS = ("ignore", "slices", "cross_only", "drop")
@@ -29,8 +29,8 @@ class _Names(NamedTuple):
     """The names that a type allows."""
 
     choices: tuple[str, ...]
-    by_key: dict[str, "_Names"]  # for a table of settings
-    for_any_key: "_Names | None"  # for a table whose keys are the user's
+    by_key: dict[str, _Names]  # for a table of settings
+    for_any_key: _Names | None  # for a table whose keys are the user's
 
 
 def read_spec(source: SpecSource = None, settings: Iterable[str] = (), **keys: Any) -> Spec:
@@ -150,6 +150,8 @@ def _check_names(value: Any, names: _Names, place: str) -> None:
 
 @cache
 def _names_in(expected: Any) -> _Names:
+    if isinstance(expected, TypeAliasType):
+        return _names_in(expected.__value__)
     if isinstance(expected, type) and issubclass(expected, msgspec.Struct):
         hints = get_type_hints(expected)
         return _Names((), {name: _names_in(hints[name]) for name in expected.__struct_fields__}, None)

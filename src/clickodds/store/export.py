@@ -39,7 +39,7 @@ class Export:
         bits: int,
         uncertainty: bool,
         room: int | None = None,
-    ) -> "Export":
+    ) -> Export:
         """One of a learner's models. If its weights do not fit in `room` bytes, those that matter most stay."""
         if bits not in WIDTHS:
             raise SpecError(f"Weights are exported in 16 or 32 bits, not {bits}.")
@@ -67,7 +67,7 @@ class Export:
         return Contents(texts, nest("weights", self.weights.arrays))
 
     @staticmethod
-    def restore(contents: Contents) -> "Export":
+    def restore(contents: Contents) -> Export:
         return Export(
             parse_spec(contents.texts["spec"]),
             msgspec.json.decode(contents.texts["export"], type=Facts),

@@ -1,11 +1,11 @@
 """What an experiment gives back."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple
 
 from clickodds.evaluation import Change
 
-Cell: TypeAlias = str | float | Change | None
+type Cell = str | float | Change | None
 
 TEXT, COUNT, PERCENT, CHANGE = "{}", "{:,.0f}", "{:.0f}%", "{:+.2f}%"  # how a column's numbers are shown
 
@@ -38,7 +38,7 @@ class Finding:
         return [dict(zip(self.columns, row, strict=True)) for row in self.rows]
 
     def shown(self) -> list[list[str]]:
-        return [list(map(_show, row, self.columns.values())) for row in self.rows]
+        return [list(map(_show, row, self.columns.values(), strict=True)) for row in self.rows]
 
 
 @dataclass(frozen=True)

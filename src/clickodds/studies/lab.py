@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from itertools import pairwise
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,9 +14,6 @@ from clickodds.evaluation import Outcome
 from clickodds.model import Watcher, compare
 from clickodds.studies.findings import CHANGE, Cell
 from clickodds.studies.logs import ROLES, Log
-
-Item = TypeVar("Item")
-Done = TypeVar("Done")
 
 LOSSES = {"AucLoss": CHANGE, "Log loss": CHANGE}  # the columns that `Lab.losses` fills
 
@@ -47,7 +44,7 @@ class Lab:
         self.control = self.tuned()
         self.rates["alpha"] = self.control.alpha
 
-    def each(self, work: Callable[[Item], Done], items: Iterable[Item]) -> list[Done]:
+    def each[Item, Done](self, work: Callable[[Item], Done], items: Iterable[Item]) -> list[Done]:
         return list(self._pool.map(work, items))
 
     def model(self, *settings: str, **keys: Any) -> Model:

@@ -73,7 +73,9 @@ def study(
     source = simulate.search_ads(rows, given.seed, rows_per_hour=_AT_ONCE) if data is None else data
     log, findings, skipped = read_log(source, given, rows, watcher, reading), {}, {}
 
-    with ThreadPoolExecutor(reading.get("threads") or min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+    with ThreadPoolExecutor(
+        reading.get("threads") or min(os.process_cpu_count() or 1, _MOST_THREADS)
+    ) as pool:
         lab = Lab(log, pool, given.seed)
         for name in dict.fromkeys(names or STUDIES):
             watcher.noted(f"Studying {name}.")

@@ -7,12 +7,10 @@ import time
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from clickodds.logs import Batch, Chunk, Source, TableBatch
 from clickodds.pipeline.sample import SAMPLE_ROWS
-
-Item = TypeVar("Item")
 
 _TICK = 0.2
 _TELLING_ROWS = 200  # two streams that start with as many equal rows are one stream
@@ -48,7 +46,7 @@ def opened(pipe: Source, *, sampling: bool, patience: float) -> Opened:
     return Opened(source(chain(iter(head), chunks)), source(head) if slow and sampling else None)
 
 
-def patiently(items: Iterable[Item]) -> Iterator[Item | None]:
+def patiently[Item](items: Iterable[Item]) -> Iterator[Item | None]:
     """The items, and None for each moment in which none comes."""
     waiting: queue.Queue[tuple[Item] | BaseException | None] = queue.Queue(1)
 
@@ -74,7 +72,7 @@ def patiently(items: Iterable[Item]) -> Iterator[Item | None]:
         yield entry[0]
 
 
-def _digest_rows(batch: Batch, most: int, digest: "hashlib._Hash") -> int:
+def _digest_rows(batch: Batch, most: int, digest: hashlib._Hash) -> int:
     """Add the first rows to the digest, alike however they are batched, and count all of them."""
     if not isinstance(batch, TableBatch):
         digest.update(batch.padded[: batch.starts[min(most, batch.line_count)]].tobytes())

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePath
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -32,8 +32,6 @@ from clickodds.training.predictions import Predictions, Spooled, open_prediction
 from clickodds.training.schedule import Schedule
 
 _PATIENCE = 5.0  # seconds for which a pipe's first rows are awaited, where they decide something
-
-Opened = TypeVar("Opened", bound="Session")
 
 
 class Run(NamedTuple):
@@ -248,7 +246,7 @@ class Session(Watcher):
 
 
 @contextmanager
-def open_session(
+def open_session[Opened: Session](
     kind: Callable[[RunFolder, RunOptions, dict[str, Any]], Opened],
     out: str | os.PathLike[str] | None,
     **keywords: Any,

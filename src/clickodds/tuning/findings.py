@@ -1,14 +1,14 @@
 """What a search gives back. Changes are in percent of log loss, with paired 95% intervals."""
 
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import msgspec
 
 from clickodds.evaluation import Change
 from clickodds.spec import Spec, write_spec
 
-Verdict: TypeAlias = Literal["better", "smaller", "not confirmed", "unchanged"]
+type Verdict = Literal["better", "smaller", "not confirmed", "unchanged"]
 
 
 class Size(msgspec.Struct, frozen=True):

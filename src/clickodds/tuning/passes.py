@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -36,7 +36,7 @@ class Score(NamedTuple):
     influence: Floats | None  # of each group of queries on the loss. None with too few clicks
     p: Floats | None  # for each judged row, if the job keeps scores
 
-    def against(self, reference: "Score") -> Change:
+    def against(self, reference: Score) -> Change:
         """The change in log loss, with a paired interval. The two may come from different jobs."""
         ratio = self.logloss / reference.logloss
         if self.influence is None or reference.influence is None:
@@ -44,7 +44,7 @@ class Score(NamedTuple):
         return Change(*percent_change(ratio, self.influence - reference.influence))
 
 
-Runner: TypeAlias = Callable[[Held, Sequence[Job]], Iterable[list[Score]]]  # `learn` for each job, in order
+type Runner = Callable[[Held, Sequence[Job]], Iterable[list[Score]]]  # `learn` for each job, in order
 
 
 def learn(held: Held, job: Job) -> list[Score]:

@@ -46,7 +46,7 @@ def explain(
         _show_importance(found, top)
 
 
-def _show_row(found: "Explanation", top: int) -> None:
+def _show_row(found: Explanation, top: int) -> None:
     def totals(title: str, contribution: float, uncertainty: float | None = None) -> list[str]:
         return [title, "", "", "", f"{contribution:+.4f}", figure(uncertainty, ".4f")]
 
@@ -70,7 +70,7 @@ def _show_row(found: "Explanation", top: int) -> None:
     show(f"\np_click is {found.p_click:.6g}.")
 
 
-def _show_importance(found: "Importance", top: int) -> None:
+def _show_importance(found: Importance, top: int) -> None:
     show(f"Importance is the mean of |weight × x| over {found.rows:,} rows, in log-odds.\n")
     show_table(
         ["column", "importance"], [[name, f"{size:.4f}"] for name, size in found.columns.items()][:top]

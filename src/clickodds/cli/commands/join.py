@@ -60,7 +60,7 @@ def join(
         _show(report, out)
 
 
-def _show(report: "JoinReport", out: Path) -> None:
+def _show(report: JoinReport, out: Path) -> None:
     counts = [
         ("impressions", "labelled", report.rows),
         ("", "held back: the window is still open", report.held_back),

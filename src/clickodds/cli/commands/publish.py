@@ -99,7 +99,7 @@ def publish(
     show(f"{version.label} is live in {registry}{forced}.")
 
 
-def _show_json(verdict: "Verdict", version: "Version | None") -> None:
+def _show_json(verdict: Verdict, version: Version | None) -> None:
     import msgspec
 
     facts = msgspec.to_builtins(version or {"verdict": verdict})

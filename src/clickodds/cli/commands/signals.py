@@ -185,13 +185,13 @@ def report(
     show(f"{consumer.label} reads {len(consumer.columns):,} columns, as recorded in {registry}.")
 
 
-def _survey(registry: Path, catalogue: Path | None, signal: str | None = None) -> list["Usage"]:
+def _survey(registry: Path, catalogue: Path | None, signal: str | None = None) -> list[Usage]:
     from clickodds.registry import survey_registry
 
     return survey_registry(registry, catalogue, signal)
 
 
-def _show_usage(usages: Sequence["Usage"], json: bool) -> None:
+def _show_usage(usages: Sequence[Usage], json: bool) -> None:
     import msgspec
 
     if json:

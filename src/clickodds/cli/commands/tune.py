@@ -66,7 +66,7 @@ def tune(
         show(f"The spec is in {out}. Train with --spec {out}")
 
 
-def _show_search(found: "Tuning") -> None:
+def _show_search(found: Tuning) -> None:
     from clickodds.spec import RATES, cross_name
 
     if found.crosses:
@@ -86,7 +86,7 @@ def _show_search(found: "Tuning") -> None:
     show_table(["non-zero", *_CHANGE, *RATES, ""], rows, left=0)
 
 
-def _show_confirmation(found: "Tuning") -> None:
+def _show_confirmation(found: Tuning) -> None:
     from clickodds.spec import RATES
 
     show(f"\n{found.candidates:,} candidates were tried on {found.searched_rows:,} rows.")
@@ -109,7 +109,7 @@ def _show_confirmation(found: "Tuning") -> None:
     show(f"\n{_VERDICTS[found.verdict]}")
 
 
-def _cells(change: "Change") -> list[str]:
+def _cells(change: Change) -> list[str]:
     return [
         f"{change.percent:+.3f}%",
         "-" if change.low is None else f"{change.low:+.3f} to {change.high:+.3f}",

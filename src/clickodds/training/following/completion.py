@@ -34,7 +34,7 @@ def _being_written(file: BinaryIO) -> bool | None:
         fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_UNLCK)
     except BlockingIOError:
         return True
-    except (AttributeError, OSError):
+    except AttributeError, OSError:
         return None
     return False
 

@@ -1,6 +1,6 @@
 """The few cells of a batch that the guards read as text."""
 
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,7 @@ from clickodds.features.spelling import show
 from clickodds.logs.batches import TableBatch
 from clickodds.logs.split_rows import SplitRows
 
-Part: TypeAlias = Literal["probe", "head", "tail", "spread"]
+type Part = Literal["probe", "head", "tail", "spread"]
 
 _PROBE, _SAMPLE = 6, 128  # rows
 

@@ -187,7 +187,7 @@ def _form(text: str, numeric: bool) -> str:
             if not (number := float(text.replace(",", "."))):
                 return "zeros"
             return f"{'negative ' * (number < 0)}numbers near 1e{math.floor(math.log10(abs(number)))}"
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             return _MISSING  # as NA is. Rows with other text are rejected, which has a guard of its own
     if text.lstrip("-").removesuffix(".0").isdigit():
         return "whole numbers"
