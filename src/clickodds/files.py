@@ -1,4 +1,4 @@
-"""Writing a file so that a crash or a full disk leaves the old one whole."""
+"""Files: writing one so that a crash leaves the old one whole, and telling the absent from the unreadable."""
 
 import os
 import secrets
@@ -28,6 +28,24 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
     finally:
         with suppress(FileNotFoundError, NotADirectoryError):
             draft.unlink()
+
+
+def exists(path: str | os.PathLike[str]) -> bool:
+    """`Path.exists` would also say no if it were not allowed to look, or if the disk failed."""
+    try:
+        Path(path).stat()
+    except FileNotFoundError, NotADirectoryError:
+        return False
+    return True
+
+
+def is_file(path: str | os.PathLike[str]) -> bool:
+    return exists(path) and Path(path).is_file()
+
+
+def entries(folder: Path) -> list[Path]:
+    """In order, and none if there is no such folder. `Path.glob` would pass over one that it cannot read."""
+    return sorted(folder.iterdir()) if exists(folder) and folder.is_dir() else []
 
 
 def is_among(path: str | os.PathLike[str], others: Iterable[str | os.PathLike[str]]) -> bool:

@@ -13,6 +13,7 @@ from clickodds import InputError, ModelFileError, load
 from clickodds.cli import make_app
 from clickodds.model import Watcher
 from clickodds.registry import Registry, is_registry, live_export, publish
+from clickodds.registry.consumption import consumers
 from clickodds.training.evaluations import report_runs
 from tests.shop import saved, shop, trained
 
@@ -177,3 +178,12 @@ def test_a_publisher_killed_at_any_step_leaves_a_whole_registry(tmp_path, models
     assert done.returncode == 0, done.stderr
     endings = done.stdout.splitlines()
     assert set(endings) == {f"{signal.SIGKILL:d} 0", f"{signal.SIGKILL:d} 1", "0 1"} and len(endings) > 30
+
+
+@pytest.mark.parametrize("folder", ["models/ctr", "consumers/billing"])
+def test_a_folder_that_cannot_be_read_is_not_taken_for_an_empty_one(registry, tmp_path, folder):
+    (path := registry.path / folder).mkdir(parents=True, exist_ok=True)
+    path.rename(tmp_path / "aside")
+    path.symlink_to(path)  # permissions would not stop root
+    with pytest.raises(OSError, match=folder):
+        consumers(registry)

@@ -94,6 +94,9 @@ def test_globs_make_each_cross_once():
         ("features.id=none", {"ignore": ["id"], "infer": True}),
         ("variants.small.drop=a", {"variants": {"small": {"drop": ["a"]}}}),
         ('assume.a=""', {"assume": {"a": None}}),
+        ("assume.slot=12:30", {"assume": {"slot": "12:30"}}),
+        ("assume.at=2024-01-01 12:30:00", {"assume": {"at": "2024-01-01 12:30:00"}}),
+        ("ignore=[12:30:00.5]", {"ignore": ["12:30:00.5"]}),
     ],
 )
 def test_settings(setting, keys):
@@ -134,6 +137,9 @@ def test_a_file_that_is_missing_or_not_toml(tmp_path):
         read_spec(path := tmp_path / "spec.toml")
     path.write_text("label = click")
     with pytest.raises(SpecError, match="line 1"):
+        read_spec(path)
+    path.write_text("crosses = " + "[" * 5000)
+    with pytest.raises(SpecError, match="nested too deeply"):
         read_spec(path)
 
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 Data = Annotated[
-    list[str], Argument(metavar="DATA...", help="Files, globs, folders or URIs; - is standard input.")
+    list[str], Argument(metavar="DATA", help="Files, globs, folders or URIs; - is standard input.")
 ]
 ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A run's folder or a model file.")]
 

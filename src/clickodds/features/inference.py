@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import date
 from functools import cached_property
 from itertools import compress
@@ -247,7 +247,7 @@ def _holds_records(form: pa.DataType) -> bool:
 
 def kind_of_cell(cell: object) -> Kind:
     """The guess from a single value, which is all that `learn_one` has."""
-    if isinstance(cell, list | tuple | set | dict | np.ndarray):
+    if isinstance(cell, list | tuple | set | Mapping | np.ndarray):
         return "list"
     if isinstance(cell, date | np.datetime64):
         return "time"

@@ -2,6 +2,7 @@
 
 import decimal
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -122,7 +123,7 @@ def spell(cell: Any) -> str:
         return str(int(cell)) if float(cell).is_integer() else str(cell)
     if isinstance(cell, decimal.Decimal):
         return f"{cell:f}".rstrip("0").removesuffix(".") if "." in f"{cell:f}" else f"{cell:f}"
-    if isinstance(cell, list | tuple | dict | set | np.ndarray):
+    if isinstance(cell, list | tuple | Mapping | set | np.ndarray):
         raise ValueError("several values where one is expected")
     return str(cell.item() if isinstance(cell, np.datetime64) else cell)
 

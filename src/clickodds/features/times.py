@@ -41,6 +41,8 @@ _WRITTEN = [
     *(f"{day}, {clock}" for day in ("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y") for clock in CLOCKS),
     *("%d/%b/%Y:%H:%M:%S %z", "%a %b %d %H:%M:%S %Y", "%a %b %d %H:%M:%S %z %Y"),
 ]
+_COLON_BEFORE_FRACTION = re.compile(r"(?<=\d\d:\d\d:\d\d):(?=\d)")
+_DAY_WITH_NO_YEAR = re.compile(r"(?!.*%[yYG]).*%[de]")
 _LONG_MONTH = re.compile(r"(?i)\b(jan|feb|mar|apr|jun|jul|aug|sep|oct|nov|dec)[a-z]+")
 
 
@@ -69,9 +71,12 @@ def _parse(text: str, time_format: str) -> float:
         if "%b" in time_format:
             text = _LONG_MONTH.sub(r"\1", text)
         if time_format == ISO:
-            moment = datetime.fromisoformat(text.removesuffix(" UTC"))
+            moment = datetime.fromisoformat(_COLON_BEFORE_FRACTION.sub(".", text.removesuffix(" UTC")))
         else:
-            moment = datetime.strptime(text.removesuffix(".0") if text[:-2].isdigit() else text, time_format)
+            text = text.removesuffix(".0") if text[:-2].isdigit() else text
+            if _DAY_WITH_NO_YEAR.match(time_format):  # which `strptime` refuses. This one has a 29 February
+                text, time_format = f"1904 {text}", f"%Y {time_format}"
+            moment = datetime.strptime(text, time_format)
     except ValueError, OverflowError:
         return math.inf
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()

@@ -14,6 +14,7 @@ from typing import Any, BinaryIO
 from isal import isal_zlib
 
 from clickodds.errors import InputError
+from clickodds.files import exists
 
 _URI = re.compile(r"[a-zA-Z][\w+]+://")
 _WILDCARD = re.compile(r"[*?\[]")
@@ -87,7 +88,7 @@ def _local(name: str) -> Iterator[Location]:
     name = os.path.expanduser(name)  # noqa: PTH111 (Path would make "." of an empty name)
     if not name:
         return
-    if Path(name).exists():
+    if exists(name):
         matches = [name]
     else:
         start = len(_fixed_folder(name))

@@ -57,7 +57,7 @@ class ReadOptions:
             raise InputError(f"There is no format {self.format!r}.{suggest(self.format, FORMATS)}")
         if self.delimiter in ("\\t", "tab"):  # a real tab is hard to type in a shell
             object.__setattr__(self, "delimiter", "\t")
-        if (mark := self.delimiter) is not None and (len(mark.encode()) != 1 or mark in '"\r\n'):
+        if (mark := self.delimiter) is not None and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n'):
             raise InputError(f"The delimiter must be one ASCII character other than a quote, not {mark!r}.")
         try:
             io.TextIOWrapper(io.BytesIO(), self.encoding or "utf-8")

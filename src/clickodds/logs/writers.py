@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from clickodds.errors import InputError
 from clickodds.escaping import harmless
-from clickodds.files import replacing
+from clickodds.files import exists, replacing
 from clickodds.logs.sources import Source, read_suffixes
 
 _FOREIGN = (".xlsx", ".xls", ".ods", ".zip", ".xz", ".orc", ".avro", ".npy", ".pkl", ".html")  # never CSV
@@ -175,7 +175,7 @@ def _open_sink(path: Path | None, stack: ExitStack) -> Any:
         sys.stdout.flush()
         return sys.stdout.buffer
     try:
-        if path.exists() and not path.is_file():  # a pipe or a device cannot be replaced
+        if exists(path) and not path.is_file():  # a pipe or a device cannot be replaced
             return stack.enter_context(path.open("wb"))
         draft = stack.enter_context(replacing(path.resolve(), durable=False))
         return stack.enter_context(draft.open("wb"))

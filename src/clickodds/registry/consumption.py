@@ -6,6 +6,7 @@ from datetime import date
 from pathlib import Path
 
 from clickodds.errors import InputError
+from clickodds.files import entries
 from clickodds.registry.folder import Registry, checked_name, is_registry, read_record, write_record
 from clickodds.registry.records import label_of
 from clickodds.signals import Consumer, Finding, Usage, check, survey
@@ -30,7 +31,8 @@ def consumers(registry: Registry) -> list[Consumer]:
     """Our live versions, so that a rollback counts at once, and the other systems' latest reports."""
     names = [name for name in registry.names() if not registry.retired(name)]
     ours = [_record_of(registry, OURS, name, registry.live(name)) for name in names]
-    others = sorted(path for path in registry.path.glob("consumers/*/*.json") if path.parent.name != OURS)
+    systems = [folder for folder in entries(registry.path / "consumers") if folder.name != OURS]
+    others = [path for folder in systems for path in entries(folder) if path.suffix == ".json"]
     return [consumer for path in (*ours, *others) if (consumer := read_record(path, Consumer)).columns]
 
 

@@ -19,7 +19,7 @@ from typing import Any
 import msgspec
 
 from clickodds.errors import InputError, ModelFileError, suggest
-from clickodds.files import replacing, sync
+from clickodds.files import entries, exists, is_file, replacing, sync
 from clickodds.registry.records import Event, Pointer, Version, label_of, now
 from clickodds.store import MODEL_FILE, read_file
 
@@ -30,7 +30,7 @@ _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
 
 
 def is_registry(path: str | os.PathLike[str]) -> bool:
-    return (Path(path) / _MARKER).is_file()
+    return is_file(Path(path) / _MARKER)
 
 
 def live_export(path: str | os.PathLike[str], name: str | None = None) -> tuple[Path, str]:
@@ -59,7 +59,7 @@ class Registry:
     def __init__(self, path: str | os.PathLike[str], *, create: bool = False) -> None:
         self.path = Path(path)
         if create and not is_registry(path):
-            if (self.path / MODEL_FILE).exists():
+            if exists(self.path / MODEL_FILE):
                 raise InputError(f"{path} is a run's folder. A registry needs a folder of its own.")
             self.path.mkdir(parents=True, exist_ok=True)
             (self.path / _MARKER).touch()
@@ -68,7 +68,7 @@ class Registry:
 
     def names(self) -> list[str]:
         """The models that have a live version."""
-        return sorted(file.parent.name for file in self.path.glob(f"models/*/{_POINTER}"))
+        return [home.name for home in entries(self.path / "models") if exists(home / _POINTER)]
 
     def named(self, name: str | None) -> str:
         if name is not None and self.live(name):
@@ -112,7 +112,7 @@ class Registry:
     def events(self, name: str | None = None) -> list[Event]:
         path = self._home(self.named(name)) / _EVENTS
         try:
-            return msgspec.json.Decoder(Event).decode_lines(path.read_bytes()) if path.exists() else []
+            return msgspec.json.Decoder(Event).decode_lines(path.read_bytes()) if exists(path) else []
         except msgspec.DecodeError as error:
             raise ModelFileError(f"{path} cannot be read: {error}") from None
 
@@ -159,7 +159,7 @@ class Registry:
                     f"First run `clickodds rollback --to {last}`."
                 )
             for left in (draft, self._home(name) / str(highest + 1)):  # by a publisher that was killed
-                if left.exists():
+                if exists(left):
                     shutil.rmtree(left)
             draft.mkdir()
             try:
@@ -170,7 +170,7 @@ class Registry:
     def next_number(self, name: str) -> int:
         if pointer := self._pointer(name):
             return pointer.highest + 1
-        if (self._home(name) / _EVENTS).exists():  # which is first written after the pointer
+        if exists(self._home(name) / _EVENTS):  # which is first written after the pointer
             raise ModelFileError(f"{self._home(name) / _POINTER} is missing. Restore it before publishing.")
         return 1
 
@@ -196,7 +196,7 @@ class Registry:
 
     def _pointer(self, name: str) -> Pointer | None:
         path = self._home(name) / _POINTER
-        return read_record(path, Pointer) if path.exists() else None
+        return read_record(path, Pointer) if exists(path) else None
 
     def _numbers(self, name: str) -> list[int]:
         end = self.next_number(name)

@@ -13,7 +13,7 @@ from pathlib import Path
 import msgspec
 
 from clickodds.errors import ClickoddsError, ModelFileError
-from clickodds.files import replacing
+from clickodds.files import is_file, replacing
 from clickodds.model import load
 from clickodds.registry import is_registry, live_export
 from clickodds.serving.served import Served
@@ -66,7 +66,7 @@ class Stager:
     def _take_up(self) -> None:
         seen, self._seen = self._seen, ()  # so that a source which was lost is looked at afresh
         path, version = resolve(self._source, self._name)
-        if not path.is_file():
+        if not is_file(path):
             raise ModelFileError(f"There is no model at {path}.")
         stat = path.stat()
         self._seen = (path, version, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)

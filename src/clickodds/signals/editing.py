@@ -8,7 +8,7 @@ from typing import Any
 
 import tomlkit
 
-from clickodds.files import replacing
+from clickodds.files import exists, replacing
 from clickodds.model import Reading, Watcher
 from clickodds.pipeline.rates import with_fixed_rates
 from clickodds.pipeline.reading import Reader, Visit
@@ -43,7 +43,7 @@ def draft_catalogue(
     """
     how, path = Reading(**reading), Path(out)
     start = with_fixed_rates(read_spec(spec, label=label, slices=[]))
-    old = read_catalogue(path) if path.exists() else None
+    old = read_catalogue(path) if exists(path) else None
     with Workers(how.threads) as workers:
         reader = Reader([Visit(source) for source in how.sources(data, start)], workers)
         model = Consumer.of(resolve(start, reader, (watcher or Watcher()).noted), "draft")
@@ -71,7 +71,7 @@ def allow(catalogue: str | os.PathLike[str], signal: Signal) -> None:
 
 @contextmanager
 def _editing(path: Path) -> Iterator[Any]:
-    document = tomlkit.parse(path.read_bytes().decode("utf-8-sig") if path.exists() else _PREFACE)
+    document = tomlkit.parse(path.read_bytes().decode("utf-8-sig") if exists(path) else _PREFACE)
     yield document.setdefault("signals", tomlkit.table(is_super_table=True))
     with replacing(path.resolve()) as draft:
         draft.write_bytes(tomlkit.dumps(document).encode())

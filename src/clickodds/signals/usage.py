@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 
 from clickodds.errors import SpecError
+from clickodds.files import exists
 from clickodds.signals.catalogue import Catalogue, Signal, Status, read_catalogue
 from clickodds.signals.checks import Consumer
 
@@ -58,7 +59,7 @@ def catalogue_of(consumers: Sequence[Consumer], path: Path | None = None) -> Cat
         raise SpecError(
             f"The models name several catalogues, so choose with --catalogue: {', '.join(named)}."
         )
-    if path is None and not named and not DEFAULT_CATALOGUE.exists():
+    if path is None and not named and not exists(DEFAULT_CATALOGUE):
         raise SpecError(
             "No catalogue is named. Give --catalogue, or draft one with `clickodds signals init`."
         )

@@ -6,6 +6,7 @@ import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from datetime import date, time
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAliasType, get_args, get_origin, get_type_hints
@@ -76,6 +77,8 @@ def read_toml(path: str | os.PathLike[str], what: str) -> dict[str, Any]:
         raise SpecError(f"Cannot read the {what} {path}: {error.strerror}.") from None
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise SpecError(f"{path} is not TOML in UTF-8: {error}.") from None
+    except RecursionError:
+        raise SpecError(f"{path} is nested too deeply to be a {what}.") from None
 
 
 def _anchor(tree: dict[str, Any], folder: Path) -> dict[str, Any]:
@@ -121,8 +124,14 @@ def _value(text: str) -> Any:
     quoted = _BARE_WORD.sub(lambda word: json.dumps(word[0]), text) if text.startswith("[") else text
     for attempt in (text, quoted):
         with suppress(tomllib.TOMLDecodeError):
-            return tomllib.loads(f"value = {attempt}")["value"]
+            if not _has_time(value := tomllib.loads(f"value = {attempt}")["value"]):
+                return value
     return float(text) if re.fullmatch(r"-?(\.\d+|\d+\.)", text) else text
+
+
+def _has_time(value: Any) -> bool:
+    """TOML would respell it, as 12:30 to 12:30:00, and a cell is matched by its text."""
+    return any(map(_has_time, value)) if isinstance(value, list) else isinstance(value, date | time)
 
 
 def _widen(tree: dict[str, Any]) -> None:

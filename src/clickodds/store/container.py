@@ -13,7 +13,7 @@ from isal.isal_zlib import crc32
 
 from clickodds.compiled import Array
 from clickodds.errors import ModelFileError
-from clickodds.files import replacing
+from clickodds.files import is_file, replacing
 from clickodds.logs.sources import read_suffixes
 
 MODEL_FILE = "model.odds"  # in a run's folder
@@ -46,9 +46,9 @@ def part_of(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
 
 def write_file(path: str | os.PathLike[str], contents: Contents) -> None:
     """Either the whole new file takes the place of the old one, or the old one stays."""
-    if (path := Path(path).expanduser()).is_file() and read_suffixes(path.name)[0]:
+    if is_file(path := Path(path).expanduser()) and read_suffixes(path.name)[0]:
         raise ModelFileError(f"The model would replace {path}. Give it a name that ends in .odds.")
-    if path.is_file() and not path.stat().st_mode & 0o222:  # a rename would take no notice
+    if is_file(path) and not path.stat().st_mode & 0o222:  # a rename would take no notice
         raise ModelFileError(f"{path} is read-only, as a published version is. Give another name.")
     try:
         with replacing(path) as draft, draft.open("w+b") as file:
@@ -83,7 +83,7 @@ def read_file(path: str | os.PathLike[str]) -> Contents:
     """`path` is a model file or a run's folder."""
     path = Path(path).expanduser()
     path = path / MODEL_FILE if path.is_dir() else path
-    if not path.is_file():
+    if not is_file(path):
         raise ModelFileError(f"There is no model at {path}.")
     try:
         with pa.memory_map(str(path)) as file:

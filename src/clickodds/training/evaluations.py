@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from clickodds.errors import InputError
-from clickodds.files import replacing
+from clickodds.files import exists, is_file, replacing
 from clickodds.model import Result, load
 from clickodds.model.naming import name_models
 from clickodds.report import RunRecord, write_report
@@ -16,7 +16,7 @@ from clickodds.training.folder import METRICS_FILE, REPORT_FILE
 
 
 def check_folder(folder: Path) -> None:
-    if (folder / MODEL_FILE).exists():
+    if exists(folder / MODEL_FILE):
         raise InputError(f"{folder} is a run, whose own metrics would be lost. Give another folder.")
 
 
@@ -49,7 +49,7 @@ def report_runs(runs: Sequence[str | os.PathLike[str]], out: str | os.PathLike[s
 
 def _record(path: Path) -> RunRecord:
     metrics = path if path.suffix == ".json" else path / METRICS_FILE
-    if not metrics.is_file():
+    if not is_file(metrics):
         return load(path).result().record
     try:
         return msgspec.json.decode(metrics.read_bytes(), type=RunRecord)

@@ -12,7 +12,7 @@ from pathlib import Path
 import msgspec
 
 from clickodds.errors import InputError
-from clickodds.files import replacing, sync
+from clickodds.files import exists, replacing, sync
 from clickodds.model import Model, Result
 from clickodds.pipeline.journal import RejectedRow
 from clickodds.spec import write_spec
@@ -35,10 +35,10 @@ class RunFolder:
     def resumes(self, resume: bool, overwrite: bool) -> bool:
         """Whether to go on from the model that is here. If not, it is replaced at the first checkpoint."""
         replacing = self.path / _REPLACING
-        if resume and (self.path / MODEL_FILE).exists() and not (overwrite and replacing.exists()):
+        if resume and exists(self.path / MODEL_FILE) and not (overwrite and exists(replacing)):
             replacing.unlink(missing_ok=True)
             return True
-        if found := [name for name in _RESULTS if (self.path / name).exists()]:
+        if found := [name for name in _RESULTS if exists(self.path / name)]:
             if not overwrite:
                 advice = (
                     f"it has no {MODEL_FILE} to go on from. Use" if resume else "use --resume to go on, or"
@@ -52,7 +52,7 @@ class RunFolder:
         path = self.path / REJECTED_FILE
         if not rows:
             path.unlink(missing_ok=True)
-        elif path.exists():
+        elif exists(path):
             with path.open("r+b") as file:
                 file.truncate(sum(map(len, islice(file, rows))))
 
@@ -62,7 +62,7 @@ class RunFolder:
 
     def commit(self, contents: Contents) -> None:
         """The one step at which a run moves on. What the model file counts is on the disk before it."""
-        if (self.path / REJECTED_FILE).exists():
+        if exists(self.path / REJECTED_FILE):
             sync(self.path / REJECTED_FILE)
         write_file(self.path / MODEL_FILE, contents)
         (self.path / _REPLACING).unlink(missing_ok=True)
@@ -86,7 +86,7 @@ class RunFolder:
 def claimed(out: str | os.PathLike[str] | None) -> Iterator[RunFolder]:
     """A run's folder, for this trainer alone. With no path, a new one under runs/."""
     path = Path(out) if out else _new_folder()
-    if (path / "version.json").exists():
+    if exists(path / "version.json"):
         raise InputError(f"{path} is a published version, which never changes. To go on from it, use --from.")
     path.mkdir(parents=True, exist_ok=True)
     descriptor = os.open(path, os.O_RDONLY)

@@ -15,6 +15,7 @@ import msgspec
 import pyarrow as pa
 
 from clickodds.errors import InputError
+from clickodds.files import exists
 from clickodds.logs import Writer, open_writer
 from clickodds.training.folder import remove_drafts
 
@@ -52,9 +53,9 @@ class _NothingNewError(Exception):
 @contextmanager
 def open_predictions(target: Path, folder: Path, saved: Spooled | None) -> Iterator[Predictions]:
     """The target appears when the block ends. If it is the one that was `saved`, it has those rows too."""
-    if not saved or saved.target != str(target.resolve()) or not (folder / saved.spool).exists():
+    if not saved or saved.target != str(target.resolve()) or not exists(folder / saved.spool):
         saved = Spooled(str(target.resolve()), _SPOOL + secrets.token_hex(4))
-    if (path := folder / saved.spool).exists() and path.stat().st_size < saved.size:
+    if exists(path := folder / saved.spool) and path.stat().st_size < saved.size:
         raise InputError(f"{path} has been cut short. Delete it to go on without the predictions so far.")
     remove_drafts(target.resolve())
     try:
@@ -65,10 +66,10 @@ def open_predictions(target: Path, folder: Path, saved: Spooled | None) -> Itera
                 for batch in pa.ipc.open_stream(spool):
                     writer.write(batch)
             yield (predictions := Predictions(writer, spool, saved))
-            if not spool.tell() and target.exists():
+            if not spool.tell() and exists(target):
                 raise _NothingNewError
     finally:
-        if path.exists() and not path.stat().st_size:
+        if exists(path) and not path.stat().st_size:
             path.unlink()
     for other in folder.glob(f"{_SPOOL}*"):
         if other != path or predictions.whole:

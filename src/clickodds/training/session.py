@@ -11,6 +11,7 @@ import msgspec
 
 from clickodds.compiled import Floats
 from clickodds.errors import InputError, MemoryShortError, ModelFileError
+from clickodds.files import exists
 from clickodds.interrupts import uninterrupted
 from clickodds.logs import Source
 from clickodds.logs.streams import is_pipe
@@ -235,7 +236,7 @@ class Session(Watcher):
         except ModelFileError as error:
             raise ModelFileError(f"{error} Any earlier checkpoint is whole. {self._how_to_resume}") from None
         except InputError as error:
-            if (rejected := self.folder.path / REJECTED_FILE).exists():
+            if exists(rejected := self.folder.path / REJECTED_FILE):
                 raise InputError(f"{error}\nThe rejected rows are in {rejected}.") from None
             raise
         return None

@@ -8,7 +8,7 @@ from typing import Any
 
 from clickodds.errors import InputError, SpecError
 from clickodds.evaluation import Change
-from clickodds.files import replacing
+from clickodds.files import exists, replacing
 from clickodds.logs.writers import refuse_replacing
 from clickodds.model import Reading, Watcher
 from clickodds.pipeline.threads import Workers
@@ -51,7 +51,7 @@ def tune(
         raise SpecError(
             f"The tolerance must be from 0 to 100 and the rows positive, not {tolerance} and {rows}."
         )
-    if out and Path(out).exists() and (not overwrite or Path(out).is_dir()):
+    if out and exists(out) and (not overwrite or Path(out).is_dir()):
         raise InputError(
             f"{out} already exists. Name another file with --out, or replace it with --overwrite."
         )

@@ -10,7 +10,7 @@ from clickodds.cli.terminal import show, show_json
 @reads_logs_on_ray
 def evaluate(
     paths: Annotated[
-        list[str], Argument(metavar="MODEL... DATA...", help="Runs or model files, and then labelled rows.")
+        list[str], Argument(metavar="MODEL... DATA", help="Runs or model files, and then labelled rows.")
     ],
     score: Annotated[
         list[str] | None, Option(metavar="COL", help="A column of probabilities from another system.")

@@ -8,7 +8,7 @@ from clickodds.cli.terminal import say, show
 
 def report(
     runs: Annotated[
-        list[Path], Argument(metavar="RUN...", help="Folders of runs or evaluations, or model files.")
+        list[Path], Argument(metavar="RUN", help="Folders of runs or evaluations, or model files.")
     ],
     out: Annotated[Path, Option(metavar="FILE", help="Where to write the page.")] = Path("report.html"),
 ) -> None:

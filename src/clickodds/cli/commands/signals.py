@@ -61,7 +61,7 @@ def unused(registry: RegistryPath, catalogue: CataloguePath = None, json: Json =
 @signals.command()
 def check(
     specs: Annotated[
-        list[Path] | None, Argument(metavar="[SPEC]...", help="Specs in TOML, runs or model files.")
+        list[Path] | None, Argument(metavar="SPEC", help="Specs in TOML, runs or model files.")
     ] = None,
     registry: AnyRegistry = None,
     catalogue: CataloguePath = None,
@@ -165,9 +165,7 @@ def report(
     registry: RegistryPath,
     system: Annotated[str, Option(metavar="NAME", help="The training system, such as vw.")],
     name: Annotated[str, Option("--name", metavar="NAME", help="Its model.")],
-    columns: Annotated[
-        list[str] | None, Argument(metavar="[COLUMN]...", help="All that it reads now.")
-    ] = None,
+    columns: Annotated[list[str] | None, Argument(metavar="COLUMN", help="All that it reads now.")] = None,
     platform: Annotated[str | None, Option(metavar="NAME")] = None,
     problem: Annotated[str | None, Option(metavar="NAME")] = None,
     retired: Annotated[bool, Option("--retired", help="The model is no longer in use.")] = False,

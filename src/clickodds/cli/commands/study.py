@@ -14,7 +14,7 @@ _NAMES = (
 
 @reads_logs
 def study(
-    names: Annotated[list[str] | None, Argument(metavar="[NAME]...", help=_NAMES)] = None,
+    names: Annotated[list[str] | None, Argument(metavar="NAME", help=_NAMES)] = None,
     data: Annotated[
         list[str] | None,
         Option(

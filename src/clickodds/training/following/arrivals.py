@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from clickodds.errors import InputError
+from clickodds.files import exists
 from clickodds.logs import ReadOptions, Source, find_sources
 from clickodds.pipeline.journal import Journal
 from clickodds.training.following.completion import SETTLING, why_unfinished
@@ -32,7 +33,7 @@ class Arrivals:
     ) -> None:
         """Files in our `own` folders are no logs, even if those lie inside the one that is followed."""
         for name in names:
-            if "://" not in name and not set("*?[") & set(name) and not Path(name).expanduser().exists():
+            if "://" not in name and not set("*?[") & set(name) and not exists(Path(name).expanduser()):
                 raise InputError(f"There is no {name} to follow. Make the folder first; it may be empty.")
         self._names, self._options, self._session, self._settle = names, options, session, settle
         self._own = tuple(f"{folder.absolute()}{os.sep}" for folder in own)

@@ -12,6 +12,7 @@ import msgspec
 
 from clickodds.compiled import Floats
 from clickodds.errors import InputError
+from clickodds.files import exists
 from clickodds.interrupts import uninterrupted
 from clickodds.model import Reading
 from clickodds.pipeline.keeping import KeepingEncoder
@@ -199,7 +200,7 @@ class Follower(Session):
             self.checkpoint()
 
     def _take_acceptance(self) -> None:
-        if not (request := self.folder.path / ACCEPT_FILE).exists():
+        if not exists(request := self.folder.path / ACCEPT_FILE):
             return
         keys = [
             key
@@ -223,7 +224,7 @@ class Follower(Session):
 
     def _learn_accepted(self) -> None:
         aside, folder = self._state.set_aside, self.folder.path / SET_ASIDE
-        if paths := [path for name in aside.accepted if (path := folder / name).exists()]:
+        if paths := [path for name in aside.accepted if exists(path := folder / name)]:
             self._guards.trusting = True
             sources = Reading().sources(paths, self.model.spec)
             self.model.feed(sources, resume=True, keep=self.options.keep, watcher=self, **self.reading)

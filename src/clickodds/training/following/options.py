@@ -5,11 +5,11 @@ import re
 import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, Literal
 
 from clickodds.durations import parse_duration
 from clickodds.errors import InputError
+from clickodds.files import exists
 from clickodds.joining import JoinSettings
 from clickodds.registry import Registry
 from clickodds.training.following.releasing import Publishing
@@ -47,7 +47,7 @@ class FollowOptions:
     def located(self, model: str | os.PathLike[str] | None) -> str | os.PathLike[str] | None:
         """A version such as ctr@3 is looked for in the registry that is published to."""
         version = re.fullmatch(r"(.+)@(\d+)", os.fspath(model or ""))
-        if self.publish and version and not Path(version[0]).exists():
+        if self.publish and version and not exists(version[0]):
             return Registry(self.publish.registry).folder(version[1], int(version[2]))
         return model
 

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import msgspec
 
 from clickodds.errors import InputError
-from clickodds.files import replacing
+from clickodds.files import is_file, replacing
 from clickodds.registry.folder import read_record
 from clickodds.registry.records import now
 
@@ -66,7 +66,7 @@ def write_status(folder: Path, status: Status) -> None:
 
 def read_status(run: str | os.PathLike[str]) -> Status:
     """A follower's last word. Its state is "stopped" however it ended."""
-    if not (path := Path(run, STATUS_FILE)).is_file():
+    if not is_file(path := Path(run, STATUS_FILE)):
         raise InputError(f"{run} has no {STATUS_FILE}: it is not the run of a `clickodds train --follow`.")
     status = read_record(path, Status)
     try:
