@@ -42,9 +42,8 @@ class Workers:
         if self.threads == 1:
             yield from map(function, items)
             return
-        # Two more are under way: one is awaited, and one is being put. Two threads need slack, as they share
-        # their cores with the learner. More finish early, and then each outcome that waits holds memory.
-        depth = max(ahead, 2 if self.threads == 2 else 1, self.threads - 3)
+        # Two more are under way: one is awaited, and one is being put. Each outcome that waits holds memory.
+        depth = max(ahead, 1, self.threads - 3)
         waiting: queue.Queue[Future[Outcome] | BaseException | None] = queue.Queue(depth)
         threading.Thread(target=self._feed, args=(function, items, waiting), daemon=True).start()
         while (entry := waiting.get()) is not None:
