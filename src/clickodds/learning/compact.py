@@ -8,11 +8,9 @@ from clickodds.compiled.vectors import (
     Vector,
     convert,
     floor,
-    load_where,
     maximum,
     minimum,
     store,
-    store_where,
 )
 from clickodds.compiled.widths import Width
 from clickodds.features.hashing import random_word, uniform
@@ -26,8 +24,10 @@ from clickodds.learning.lanes import (
     later_place,
     part_of,
     place_of,
+    read,
     spread,
     vector_at,
+    write,
 )
 from clickodds.learning.rule import Lesson
 from clickodds.learning.variants import ONE, Codec, root_of_counts, z_place
@@ -101,33 +101,33 @@ def _decode(
     codec: Codec, block: Block, place: Address, row: int, rates: Rates, work: Address
 ) -> tuple[Vector, Vector]:
     """z and √n."""
-    first, _, lanes = block
+    first = block.first
     if codec.counted:
         root = spread(block, peek(np.float64, work + _ROOT_BEFORE))
     else:
-        root = convert(np.float64, load_where(np.float32, place + 4 * first, lanes))
+        root = convert(np.float64, read(block, np.float32, place + 4 * first))
     if codec.narrow and row != INTERCEPT_ROW:
-        stored = convert(np.float64, load_where(np.int16, z_place(codec, place, first, True), lanes))
+        stored = convert(np.float64, read(block, np.int16, z_place(codec, place, first, True)))
         return stored * (1 / ONE) * stiffness(root, rates), root
-    return load_where(np.float64, z_place(codec, place, first, False), lanes), root
+    return read(block, np.float64, z_place(codec, place, first, False)), root
 
 
 @helper
 def _update(
     codec: Codec, block: Block, place: Address, row: int, rates: Rates, error: Vector, work: Address
 ) -> None:
-    first, _, lanes = block
+    first = block.first
     gradient, old_root = error * vector_at(block, work + _X), vector_at(block, work + _ROOT)
     if codec.counted:
         root = spread(block, peek(np.float64, work + _ROOT_AFTER))
     else:
         rounded = convert(np.float32, next_root(old_root, gradient * gradient))
-        store_where(place + 4 * first, rounded, lanes)
+        write(block, place + 4 * first, rounded)
         root = convert(np.float64, rounded)
     z = next_z(vector_at(block, work + _Z), vector_at(block, work + _W), gradient, root - old_root, rates)
     if codec.narrow and row != INTERCEPT_ROW:
         units = floor(z / stiffness(root, rates) * ONE + peek(np.float64, work + _RANDOM))
         stored = convert(np.int16, minimum(maximum(units, -4 * ONE), 4 * ONE - 1))
-        store_where(z_place(codec, place, first, True), stored, lanes)
+        write(block, z_place(codec, place, first, True), stored)
     else:
-        store_where(z_place(codec, place, first, False), z, lanes)
+        write(block, z_place(codec, place, first, False), z)

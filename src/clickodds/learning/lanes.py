@@ -5,7 +5,7 @@ get a narrow one. Later rows are fetched a line at a time in between, which cost
 for all of an example's lines at once would stall the processor.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,11 +35,29 @@ class Block(NamedTuple):
     first: int
     width: Width
     lanes: Vector  # which of them hold a variant
+    full: bool  # whether all do. On AMD without AVX-512, a masked store takes many times as long
 
 
 @helper
 def block_at(first: int, width: Width, p: Array) -> Block:
-    return Block(first, width, lane_numbers(np.int64, count_of(width)) < p.shape[1] - first)
+    left = p.shape[1] - first
+    return Block(first, width, lane_numbers(np.int64, count_of(width)) < left, left >= len(width))
+
+
+@helper
+def read(block: Block, dtype: Any, address: Address) -> Vector:
+    """A number for each of the block's variants."""
+    if block.full:
+        return load(dtype, count_of(block.width), address)
+    return load_where(dtype, address, block.lanes)
+
+
+@helper
+def write(block: Block, address: Address, vector: Vector) -> None:
+    if block.full:
+        store(address, vector)
+    else:
+        store_where(address, vector, block.lanes)
 
 
 @helper
@@ -68,7 +86,7 @@ def block_rates(block: Block, settings: Floats) -> Rates:
 def errors_of(block: Block, margins: Vector, lesson: Lesson, example: int, p: Array) -> Vector:
     """weight·(p - y), once the block's predictions are written to `p`."""
     predicted = sigmoid(margins)
-    store_where(address_of(p) + 8 * (example * p.shape[1] + block.first), predicted, block.lanes)
+    write(block, address_of(p) + 8 * (example * p.shape[1] + block.first), predicted)
     return (predicted - lesson.label[example]) * lesson.weight[example]
 
 
@@ -92,13 +110,13 @@ def learn_floats(
         start, end = np.uint64(offsets[example]), np.uint64(offsets[example + 1])
         for first in range(0, p.shape[1], len(width)):
             block, roots_at, zs_at = block_at(first, width, p), 8 * first, 8 * (p.shape[1] + first)
-            rates, lanes = block_rates(block, settings), block.lanes
+            rates = block_rates(block, settings)
             margins, work = spread(block, lesson.base[example]), address_of(scratch)
             for i in range(start, end):
                 prefetch(later_place(state, rows, i) + 16 * first)
                 place = place_of(state, rows[i])
-                root = load_where(np.float64, place + roots_at, lanes)
-                w = weight_of(load_where(np.float64, place + zs_at, lanes), root, rates)
+                root = read(block, np.float64, place + roots_at)
+                w = weight_of(read(block, np.float64, place + zs_at), root, rates)
                 x = part_of(block, uses, columns[i]) * values[i]
                 margins = multiply_add(w, x, margins)
                 store(work, x)
@@ -111,9 +129,9 @@ def learn_floats(
                 prefetch(later_place(state, rows, i) + last_byte)
                 if rows[i] != ABSENT:
                     place, gradient = place_of(state, rows[i]), error * vector_at(block, work)
-                    root = load_where(np.float64, place + roots_at, lanes)
-                    z, w = load_where(np.float64, place + zs_at, lanes), vector_at(block, work + size)
+                    root = read(block, np.float64, place + roots_at)
+                    z, w = read(block, np.float64, place + zs_at), vector_at(block, work + size)
                     new_root = next_root(root, gradient * gradient)
-                    store_where(place + roots_at, new_root, lanes)
-                    store_where(place + zs_at, next_z(z, w, gradient, new_root - root, rates), lanes)
+                    write(block, place + roots_at, new_root)
+                    write(block, place + zs_at, next_z(z, w, gradient, new_root - root, rates))
                 work += 2 * size
